@@ -1,10 +1,19 @@
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: test test-386 lint cross api-check soak fuzz bench plots dist
+.PHONY: test test-newest floor test-386 lint cross api-check soak fuzz bench plots dist
 
 test:
 	scripts/with-redis go test -race ./...
+	go -C interop test -race ./...
+
+test-newest:
+	scripts/with-redis scripts/with-newest go test ./...
+
+# vet refuses any part of the language or the standard library that is newer than the go line of go.mod.
+floor:
+	go vet -stdversion ./...
+	scripts/drop-in
 
 test-386:
 	GOARCH=386 scripts/with-redis go test $$(go list ./... | grep -v -e /cmd/ -e /examples/)
@@ -12,6 +21,7 @@ test-386:
 lint:
 	$(GOLANGCI_LINT) run ./...
 	cd bench && $(GOLANGCI_LINT) run ./...
+	cd interop && $(GOLANGCI_LINT) run ./...
 
 # vet compiles the tests too.
 cross:
@@ -36,6 +46,6 @@ plots:
 	go -C bench run . shape | go -C bench run ./plot shape ../docs/shape.png
 
 dist:
-	for p in $(PLATFORMS); do \
-		CGO_ENABLED=0 GOOS=$${p%/*} GOARCH=$${p#*/} go build -trimpath -ldflags=-s -o dist/$${p%/*}-$${p#*/}/ ./cmd/throttle || exit; \
-	done
+	scripts/with-newest sh -ec 'for p in $(PLATFORMS); do \
+		CGO_ENABLED=0 GOOS=$${p%/*} GOARCH=$${p#*/} go build -trimpath -ldflags=-s -o dist/$${p%/*}-$${p#*/}/ ./cmd/throttle; \
+	done'

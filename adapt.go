@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"reflect"
 	"sync"
 	"time"
 
@@ -23,8 +24,11 @@ import (
 //   - The whole rate: a late timer is not made up for, so a burst below a few milliseconds of the rate falls short.
 //   - Smooth: chunks do not shrink as the queue grows.
 //
-// Each wait also allocates.
+// Each wait also allocates. A nil *rate.Limiter limits nothing.
 func Adapt[L ~float64, R reservation](lim rateLimiter[L, R]) Limiter {
+	if v := reflect.ValueOf(lim); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+		return Chain()
+	}
 	return &adapter[L, R]{lim: lim, made: clock.Now()}
 }
 

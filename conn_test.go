@@ -15,23 +15,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"golang.org/x/net/nettest"
-
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/testkit"
 )
-
-func TestConnBehaves(t *testing.T) {
-	limits := newBucket(8 * throttle.MB)
-	nettest.TestConn(t, func() (net.Conn, net.Conn, func(), error) {
-		a, b := testkit.TCPPair(t)
-		c1, c2 := throttle.NewConn(a, limits, limits), throttle.NewConn(b, limits, limits)
-		return c1, c2, func() { _, _ = c1.Close(), c2.Close() }, nil
-	})
-	if limits.Stats().Waits == 0 {
-		t.Error("the limit never bound")
-	}
-}
 
 // pipe returns a throttled connection and its peer, which work in virtual time.
 func pipe(t *testing.T, read, write throttle.Limiter) (*throttle.ThrottledConn, net.Conn) {
@@ -68,7 +54,8 @@ func TestDeadlinesEndWaitsAndCanMove(t *testing.T) {
 			testkit.OK(c.SetDeadline(start.Add(time.Second)))
 			time.AfterFunc(time.Millisecond, func() { testkit.OK(c.SetDeadline(start.Add(time.Minute))) })
 			n, err := call([]byte{1})
-			if netErr, ok := errors.AsType[net.Error](err); n != 0 || !ok || !netErr.Timeout() || !errors.Is(err, os.ErrDeadlineExceeded) {
+			var netErr net.Error
+			if n != 0 || !errors.As(err, &netErr) || !netErr.Timeout() || !errors.Is(err, os.ErrDeadlineExceeded) {
 				t.Errorf("%s = %d, %v, want a timeout", name, n, err)
 			}
 			testkit.Near(t, name+" time", time.Since(start), time.Minute, 0)

@@ -1,7 +1,7 @@
 // Package throttle limits the bandwidth of any io.Reader, io.Writer or net.Conn.
 //
-// Make a [Limiter], usually with package bucket, and wrap the stream with [NewReader], [NewWriter] or [NewConn], or
-// every connection of a server or client with [NewListener] or [NewDialFunc].
+// Make a [Limiter], usually with package bucket, and wrap the stream with [NewReader], [NewWriter],
+// [NewReadWriter] or [NewConn], or every connection of a server or client with [NewListener] or [NewDialFunc].
 // Streams that are given the same limiter share its rate, and [Chain] puts one stream under several limits.
 //
 // A write waits for a grant and then writes that much. A read takes at most one chunk, about 10 ms of the rate, from

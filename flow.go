@@ -51,6 +51,8 @@ func carriesDatagrams[S any](stream S) bool {
 		return s.flow.datagrams
 	case *ThrottledWriter:
 		return s.flow.datagrams
+	case *ThrottledReadWriter:
+		return s.in.datagrams
 	case net.Conn:
 		return onPacketNetwork(s)
 	}

@@ -1,8 +1,10 @@
 package throttle
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/throttle/throttle/internal/units"
 )
@@ -10,7 +12,8 @@ import (
 // A Rate is a number of bytes a second, or of records where the caller counts records. Only positive rates are valid:
 // zero never means "no limit", so a computed rate that rounds to zero cannot lift one.
 //
-// A *Rate is a flag.Value, and is read and written as text by encoding/json and its like.
+// A *Rate is a flag.Value and a pflag.Value. From JSON, YAML or TOML it loads a number or a string, as [ParseRate]
+// reads it, so a 0 there is [Unlimited]. The zero Rate is unset: it is saved as an empty string, and loads as unset.
 type Rate int64
 
 // Unlimited is the rate that limits nothing.
@@ -26,8 +29,8 @@ const (
 	GiB = 1024 * MiB
 )
 
-// ParseRate reads a rate as people write it, such as "10MiB/s", "1.5 GB/s", "100Mbit" or "512k", and rounds it down to
-// whole bytes a second.
+// ParseRate reads a rate as people write it, such as "10MiB/s", "1.5 GB/s", "100Mbit", "512k" or "1e7", and rounds it
+// down to whole bytes a second.
 //
 // A bare number is bytes. A lone prefix is binary, as in Hadoop, pv and curl; before B or bit it is decimal, unless it
 // has an i. "0", "off" and "unlimited" are [Unlimited]. White space and letter case matter only where they tell bits
@@ -58,13 +61,43 @@ func (r *Rate) Set(s string) error {
 	return err
 }
 
-// MarshalText returns the text of String. A rate of zero or less is an error, because it could not be read back.
+// Type returns "rate", which pflag shows in its help.
+func (*Rate) Type() string { return "rate" }
+
+// MarshalText returns the text of String, or no text if r is unset. A negative rate is an error.
 func (r Rate) MarshalText() ([]byte, error) {
-	if r <= 0 {
+	switch {
+	case r < 0:
 		return nil, fmt.Errorf("throttle: rate %d is not positive; use throttle.Unlimited for no limit", int64(r))
+	case r == 0:
+		return []byte{}, nil
 	}
 	return []byte(r.String()), nil
 }
 
-// UnmarshalText parses text into r, as [ParseRate] does.
-func (r *Rate) UnmarshalText(text []byte) error { return r.Set(string(text)) }
+// UnmarshalText parses text into r, as [ParseRate] does. No text at all makes r unset.
+func (r *Rate) UnmarshalText(text []byte) error {
+	if len(text) == 0 {
+		*r = 0
+		return nil
+	}
+	return r.Set(string(text))
+}
+
+// UnmarshalJSON reads a number or a string as UnmarshalText does. A null leaves r unchanged.
+func (r *Rate) UnmarshalJSON(data []byte) error {
+	text := string(data)
+	if text == "null" {
+		return nil
+	}
+	if strings.HasPrefix(text, `"`) {
+		if err := json.Unmarshal(data, &text); err != nil {
+			return fmt.Errorf("throttle: rate: %w", err)
+		}
+	}
+	return r.UnmarshalText([]byte(text))
+}
+
+// UnmarshalTOML reads a number or a string as UnmarshalText does. It is for github.com/BurntSushi/toml, which would
+// otherwise round a number to six decimals, and so turn 1e-9 into 0, which is no limit.
+func (r *Rate) UnmarshalTOML(value any) error { return r.UnmarshalText(fmt.Append(nil, value)) }

@@ -54,13 +54,16 @@ func TestParseRateIgnoresCaseAndSpaceThatMeanNothing(t *testing.T) {
 	for text, want := range map[string]throttle.Rate{
 		"10 MIB / S": 10 * throttle.MiB, "100 MBIT/SEC": 12_500_000, "OFF": throttle.Unlimited, "1 000 000": throttle.MB,
 		"2 megabytes per second": 2 * throttle.MB, "1.1GB": 1_100_000_000, "010": 10, "5.": 5,
+		"1e+07": 10 * throttle.MB, "1.5E3 kB/s": 1_500_000, "25e-1": 2, "0x400": 1024, "0.0": throttle.Unlimited,
 	} {
 		if got, err := throttle.ParseRate(text); got != want {
 			t.Errorf("ParseRate(%q) = %d, %v, want %d", text, got, err, want)
 		}
 	}
 	for text, cause := range map[string]string{
-		strings.Repeat("9", throttle.MB): "too long", "10MBPS": "bits or bytes?", "1 0M": "unknown unit", "1e6": "unknown unit",
+		strings.Repeat("9", throttle.MB): "too long", "10MBPS": "bits or bytes?", "1 0M": "unknown unit",
+		"1e999999999999999999999": "too large", "1e-999999999": "below 1 B/s", "1e": "unknown unit", "-1": `write "off"`,
+		"Sat,0": "timetable", "08:00,1M 19:00,off": "timetable", "10M,": "only one rate", "1, 5M": "decimal mark",
 	} {
 		if _, err := throttle.ParseRate(text); err == nil || !strings.Contains(err.Error(), cause) || len(err.Error()) > 200 {
 			t.Errorf("ParseRate(%.20q) = %v, want a short error with %q", text, err, cause)
@@ -98,9 +101,35 @@ func TestRateAsFlagAndJSON(t *testing.T) {
 	if string(text) != `"1MB/s"` || back != throttle.MB {
 		t.Errorf("got %s and %d, want 1MB/s", text, back)
 	}
-	if _, err := json.Marshal(throttle.Rate(0)); err == nil {
-		t.Error("a zero rate was written, and would read back as unlimited")
+	if _, err := json.Marshal(throttle.Rate(-1)); err == nil {
+		t.Error("a negative rate was written, and could not be read back")
 	}
+}
+
+func TestRateFromJSON(t *testing.T) {
+	const before = 77
+	for literal, want := range map[string]throttle.Rate{
+		`1048576`: throttle.MiB, `1048576.0`: throttle.MiB, `1e+07`: 10 * throttle.MB, `"1e+07"`: 10 * throttle.MB,
+		`"1MB\/s"`: throttle.MB, `0`: throttle.Unlimited, `""`: 0, `null`: before,
+	} {
+		config := struct{ Up throttle.Rate }{before}
+		if err := json.Unmarshal([]byte(`{"up":`+literal+`}`), &config); config.Up != want || err != nil {
+			t.Errorf("%s loads as %d, %v, want %d", literal, config.Up, err, want)
+		}
+	}
+	for literal, cause := range map[string]string{`-1`: `"off"`, `1e999`: "too large", `0.5`: "below 1 B/s", `[1]`: "not a number"} {
+		r := throttle.Rate(before)
+		if err := json.Unmarshal([]byte(literal), &r); r != before || err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s loads as %d, %v, want an error with %s", literal, r, err, cause)
+		}
+	}
+}
+
+func TestAnUnsetRateComesBackUnset(t *testing.T) {
+	var saved, loaded struct{ Up throttle.Rate }
+	loaded.Up = throttle.MB
+	testkit.OK(json.Unmarshal(testkit.Must(json.Marshal(saved)), &loaded))
+	testkit.Near(t, "rate", loaded.Up, 0, 0)
 }
 
 func FuzzParseRate(f *testing.F) {

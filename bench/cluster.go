@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cluster"
@@ -43,7 +42,7 @@ func withServer(trial func(*redistest.Server, *redis.Client) []float64) []float6
 
 // shared measures one limit across processes, and what it costs the server.
 func shared() {
-	logging.Disable()
+	redis.SetLogger(redistest.NoLog{})
 	f := medians(3, []int{processes}, func(int) []float64 { return withServer(fleet) })[0]
 	header("8 processes on 100 MB/s", "Rate error", "Jain index", "Calls a second, each")
 	fmt.Printf("| Redis up | %+.2f%% | %.3f | %.1f |\n| The 3 s after it is killed | %+.2f%% | %.3f | |\n", f[0], f[1], f[2], f[3], f[4])
@@ -86,7 +85,7 @@ func fleet(server *redistest.Server, client *redis.Client) []float64 {
 }
 
 func node(args []string) {
-	logging.Disable()
+	redis.SetLogger(redistest.NoLog{})
 	lim := testkit.Must(cluster.New(redis.NewClient(&redis.Options{Addr: args[1]}), "bench", clusterRate))
 	testkit.Must(io.Copy(throttle.NewConn(testkit.Must(net.Dial("tcp", args[0])), nil, lim), payload()))
 }

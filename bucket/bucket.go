@@ -8,15 +8,19 @@ package bucket
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/queue"
 )
 
-// A Limiter is a token bucket, made by [New]. It is safe for concurrent use and needs no closing. A nil *Limiter is a
-// [throttle.Limiter] that limits nothing.
-type Limiter struct{ q *queue.Queue }
+// A Limiter is a token bucket, made by [New]. It is safe for concurrent use and needs no closing. A nil or zero Limiter
+// limits nothing: SetRate on it is an error, and Pause does nothing.
+type Limiter struct {
+	q        *queue.Queue
+	payLater bool
+}
 
 // New returns a bucket that grants rate bytes a second. The rate must be positive, and may be [throttle.Unlimited].
 func New(rate throttle.Rate, opts ...Option) (*Limiter, error) {
@@ -24,7 +28,16 @@ func New(rate throttle.Rate, opts ...Option) (*Limiter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("bucket: %w", err)
 	}
-	return &Limiter{queue.New(t, rate, clock.NewAlarm)}, nil
+	return &Limiter{queue.New(t, rate, clock.NewAlarm), t.payLater}, nil
+}
+
+// MustNew is [New] for settings that are known to be good. It panics if they are not.
+func MustNew(rate throttle.Rate, opts ...Option) *Limiter {
+	l, err := New(rate, opts...)
+	if err != nil {
+		panic(err)
+	}
+	return l
 }
 
 func (l *Limiter) queue() *queue.Queue {
@@ -36,6 +49,18 @@ func (l *Limiter) queue() *queue.Queue {
 
 // Take implements [throttle.Limiter].
 func (l *Limiter) Take(ctx context.Context, n int) (int, error) { return l.queue().Take(ctx, n) }
+
+// TryTake takes all n bytes if they can be had now, and otherwise nothing, as AllowN of golang.org/x/time/rate and
+// Guava's tryAcquire do. It never waits, and never overtakes a caller that does. With n <= 0 it takes nothing, and
+// reports whether Take would return at once.
+//
+// The wait is zero just when ok is true. Otherwise it is how long until the call would succeed if nobody else came;
+// behind waiting callers it is an estimate. It is math.MaxInt64 where waiting does not help: during a pause, and for
+// more than the burst, unless the bucket pays later.
+func (l *Limiter) TryTake(n int) (ok bool, wait time.Duration) {
+	wait = l.queue().TryTake(n, l != nil && l.payLater)
+	return wait == 0, wait
+}
 
 // Charge implements [throttle.Limiter].
 func (l *Limiter) Charge(n int) { l.queue().Charge(n) }
@@ -49,20 +74,20 @@ func (l *Limiter) Chunk() int { return l.queue().Chunk() }
 // SetRate changes the rate at once, also for callers that are waiting. Debt is paid at the new rate, and savings are
 // cut to the new burst. A rate of zero or less is an error and changes nothing.
 func (l *Limiter) SetRate(rate throttle.Rate) error {
-	if err := l.q.SetRate(rate); err != nil {
+	if err := l.queue().SetRate(rate); err != nil {
 		return fmt.Errorf("bucket: %w", err)
 	}
 	return nil
 }
 
 // Rate returns the rate last set, also during a pause.
-func (l *Limiter) Rate() throttle.Rate { return l.q.Rate() }
+func (l *Limiter) Rate() throttle.Rate { return l.queue().Rate() }
 
 // Pause holds every caller until Resume. The bucket earns nothing meanwhile.
-func (l *Limiter) Pause() { l.q.SetPaused(true) }
+func (l *Limiter) Pause() { l.queue().SetPaused(true) }
 
 // Resume ends a pause, however often Pause was called.
-func (l *Limiter) Resume() { l.q.SetPaused(false) }
+func (l *Limiter) Resume() { l.queue().SetPaused(false) }
 
 // Stats returns the limiter's counters.
-func (l *Limiter) Stats() throttle.Stats { return l.q.Stats() }
+func (l *Limiter) Stats() throttle.Stats { return l.queue().Stats() }

@@ -56,6 +56,8 @@ func TestBadSettingsSayWhatToWrite(t *testing.T) {
 		{1, []bucket.Option{bucket.WithBurst(0)}, "at least 1 byte"},
 		{1, []bucket.Option{bucket.WithBurstTime(-time.Second)}, "burst time -1s"},
 		{1, []bucket.Option{bucket.WithBurst(1), bucket.WithBurstTime(1)}, "give one of them"},
+		{1000, []bucket.Option{bucket.WithInitial(51)}, "0 to the burst, which is 50"},
+		{1000, []bucket.Option{bucket.WithInitial(-1)}, "initial balance -1"},
 	} {
 		if _, err := bucket.New(c.rate, c.opts...); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want an error with %q", err, c.want)
@@ -239,4 +241,22 @@ func TestANilBucketLimitsNothing(t *testing.T) {
 	lim.Charge(1)
 	lim.Refund(1)
 	testkit.Near(t, "grant", testkit.Must(lim.Take(t.Context(), lim.Chunk())), 4*throttle.MiB, 0)
+}
+
+func TestWithInitialSetsOnlyTheStart(t *testing.T) {
+	for name, c := range map[string]struct {
+		opts []bucket.Option
+		want time.Duration
+	}{
+		"a burst time, half full": {[]bucket.Option{bucket.WithInitial(500), bucket.WithBurstTime(time.Second)}, 1500 * time.Millisecond},
+		"a burst time, full":      {[]bucket.Option{bucket.WithBurstTime(time.Second), bucket.WithInitial(1000)}, time.Second},
+		"a burst, empty":          {[]bucket.Option{bucket.WithBurst(1000), bucket.WithInitial(0)}, 2 * time.Second},
+	} {
+		testkit.Virtual(t, name, func(t *testing.T) {
+			lim := bucket.MustNew(1000, c.opts...)
+			testkit.Near(t, "time from the start", waitN(t, lim, 2000), c.want, 0)
+			time.Sleep(time.Hour)
+			testkit.Near(t, "time after a rest", waitN(t, lim, 2000), time.Second, 0)
+		})
+	}
 }

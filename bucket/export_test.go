@@ -12,7 +12,7 @@ import (
 
 // NewLate returns a bucket whose timer sleeps for stretch(d) when it is asked for d.
 func NewLate(stretch func(time.Duration) time.Duration, rate throttle.Rate, opts ...Option) *Limiter {
-	return &Limiter{queue.New(testkit.Must(newTokens(rate, opts)), rate, func(ring func()) clock.Alarm {
+	return &Limiter{q: queue.New(testkit.Must(newTokens(rate, opts)), rate, func(ring func()) clock.Alarm {
 		return lateAlarm{clock.NewAlarm(ring), stretch}
 	})}
 }

@@ -18,6 +18,7 @@ type Option func(*settings) error
 type settings struct {
 	burst     int64
 	burstTime time.Duration
+	initial   *int64
 	payLater  bool
 }
 
@@ -34,13 +35,22 @@ func WithBurst(n int64) Option {
 	}
 }
 
-// WithBurstTime makes the bucket hold d of the rate, and at least one byte, in place of 50 ms. It still starts empty.
+// WithBurstTime makes the bucket hold d of the rate, and at least one byte, in place of 50 ms. It still starts empty,
+// unless [WithInitial] is given.
 func WithBurstTime(d time.Duration) Option {
 	return func(s *settings) error {
 		if d <= 0 {
 			return fmt.Errorf("burst time %v is not positive; give a longer one, or leave it out for %v", d, defaultBurstTime)
 		}
 		s.burstTime = d
+		return nil
+	}
+}
+
+// WithInitial makes the bucket start with n bytes, from 0 to its burst, in place of full or empty.
+func WithInitial(n int64) Option {
+	return func(s *settings) error {
+		s.initial = &n
 		return nil
 	}
 }
@@ -70,7 +80,14 @@ func newTokens(rate throttle.Rate, opts []Option) (*tokens, error) {
 	case s.burst == 0 && s.burstTime == 0:
 		s.burstTime = defaultBurstTime
 	}
-	t := &tokens{burst: amount.Of(s.burst), balance: amount.Of(s.burst), burstTime: s.burstTime, payLater: s.payLater}
+	t := &tokens{burst: amount.Of(s.burst), initial: amount.Of(s.burst), burstTime: s.burstTime, payLater: s.payLater}
 	t.SetRate(int64(rate))
+	if s.initial != nil {
+		if *s.initial < 0 || *s.initial > t.Burst() {
+			return nil, fmt.Errorf("initial balance %d is out of range; give 0 to the burst, which is %d", *s.initial, t.Burst())
+		}
+		t.initial = amount.Of(*s.initial)
+	}
+	t.balance = t.initial
 	return t, nil
 }

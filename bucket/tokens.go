@@ -16,10 +16,10 @@ const (
 
 // tokens is the token bucket as a queue.Budget: the balance grows at the rate up to the burst, and grants draw on it.
 type tokens struct {
-	rate      int64
-	burst     amount.Amount
-	burstTime time.Duration // if set, the burst follows the rate
-	payLater  bool
+	rate           int64
+	burst, initial amount.Amount
+	burstTime      time.Duration // if set, the burst follows the rate
+	payLater       bool
 
 	now     time.Duration
 	balance amount.Amount
@@ -90,9 +90,4 @@ func (t *tokens) Spare() int64 {
 	return min(t.balance.Floor()/2, amount.Over(t.rate, spareTime).Floor())
 }
 
-func (t *tokens) Rested() bool {
-	if t.burstTime > 0 {
-		return t.balance.Floor() >= 0
-	}
-	return !t.balance.Less(t.burst)
-}
+func (t *tokens) Rested() bool { return !t.balance.Less(amount.Min(t.initial, t.burst)) }

@@ -25,8 +25,8 @@ import (
 const maxKeyLen = 1024
 
 // A Limiter is one node of a shared limit, made by [New]. Give all the streams of a process the same one. It is safe
-// for concurrent use and needs no closing: its goroutine ends half a second after its last use. A nil *Limiter is a
-// [throttle.Limiter] that limits nothing.
+// for concurrent use and needs no closing: its goroutine ends half a second after its last use. A nil or zero
+// Limiter limits nothing, and any change to it is an error.
 type Limiter struct {
 	store   store
 	q       *queue.Queue
@@ -82,7 +82,7 @@ func (l *Limiter) run() {
 		l.alarm.Set(l.node.timeout)
 		a, err := l.store.lease(q)
 		l.alarm.Stop()
-		if _, refused := errors.AsType[refusal](err); refused {
+		if isRefusal(err) {
 			l.failure.Store(&err)
 		}
 		var pause time.Duration
@@ -141,10 +141,15 @@ func (l *Limiter) Refund(n int) { l.queue().Refund(n) }
 func (l *Limiter) Chunk() int { return l.queue().Chunk() }
 
 // Stats returns the counters of this node alone.
-func (l *Limiter) Stats() throttle.Stats { return l.q.Stats() }
+func (l *Limiter) Stats() throttle.Stats { return l.queue().Stats() }
 
 // Rate returns the rate of all nodes together, as this node last heard it.
-func (l *Limiter) Rate() throttle.Rate { return l.update(func(*node, int) {}).Rate }
+func (l *Limiter) Rate() throttle.Rate {
+	if l.queue() == nil {
+		return throttle.Unlimited
+	}
+	return l.update(func(*node, int) {}).Rate
+}
 
 // SetRate stores a rate for all nodes, which they follow within a second. It overrides their configured rates, also
 // after they restart, until [Limiter.ResetRate]. It waits for Redis, and returns an error if that is away.
@@ -167,6 +172,9 @@ func (l *Limiter) Pause() error { return l.set("paused", "1", func(n *node) { n.
 func (l *Limiter) Resume() error { return l.set("paused", "", func(n *node) { n.last.paused = false }) }
 
 func (l *Limiter) set(field, value string, atOnce func(*node)) error {
+	if l.queue() == nil {
+		return fmt.Errorf("cluster: %w", queue.ErrNotMade)
+	}
 	err := l.store.set(field, value)
 	if err == nil {
 		l.update(func(n *node, _ int) { atOnce(n) })
@@ -178,6 +186,9 @@ func (l *Limiter) set(field, value string, atOnce func(*node)) error {
 func (l *Limiter) SetConfiguredRate(rate throttle.Rate) error {
 	if err := queue.CheckRate(rate); err != nil {
 		return fmt.Errorf("cluster: %w", err)
+	}
+	if l.queue() == nil {
+		return fmt.Errorf("cluster: %w", queue.ErrNotMade)
 	}
 	l.update(func(n *node, _ int) { n.configured = rate })
 	return nil

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cluster"
@@ -23,7 +22,7 @@ import (
 	"github.com/throttle/throttle/internal/testkit"
 )
 
-func init() { logging.Disable() }
+func init() { redis.SetLogger(redistest.NoLog{}) }
 
 func connect(t *testing.T, o redis.Options) *redis.Client {
 	c := redis.NewClient(&o)
@@ -50,7 +49,7 @@ type bridge struct {
 
 func newBridge(t *testing.T) *bridge {
 	b := &bridge{server: redistest.Start(t), jobs: make(chan func()), done: make(chan struct{})}
-	b.client = connect(t, redis.Options{Addr: b.server.Addr, MaxRetries: -1, DialerRetries: 1, PoolSize: 10_000})
+	b.client = connect(t, redis.Options{Addr: b.server.Addr, MaxRetries: -1, PoolSize: 10_000})
 	source := string(testkit.Must(os.ReadFile("bucket.lua")))
 	b.script = redis.NewScript(strings.Replace(source, "redis.call('TIME')", "{0, ARGV[#ARGV]}", 1))
 	t.Cleanup(func() { close(b.jobs) })

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -95,7 +94,7 @@ func (n *node) overdue() bool {
 }
 
 func (n *node) fail(err error) {
-	_, n.failed = errors.AsType[refusal](err)
+	n.failed = isRefusal(err)
 	n.err = err
 }
 

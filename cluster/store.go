@@ -83,12 +83,15 @@ type refusal struct{ error }
 
 func (r refusal) Unwrap() error { return r.error }
 
+func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
+
 // passing matches the replies of a server that is starting, failing over or overloaded. Older servers put those that a
 // script meets inside a general error.
 var passing = regexp.MustCompile(`(^|^ERR .*: -)(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|NOREPLICAS|OOM|MISCONF)\b` +
 	`|^ERR max number of clients`)
 
 func needsAPerson(err error) bool {
-	reply, replied := errors.AsType[redis.Error](err)
+	var reply redis.Error
+	replied := errors.As(err, &reply)
 	return errors.Is(err, redis.ErrClosed) || replied && !passing.MatchString(reply.Error())
 }

@@ -31,3 +31,18 @@ func ExampleKeyed() {
 	// a limiter for backup
 	// true
 }
+
+// A server changes one client's rate, and reads every client's counters, while their streams are open.
+func ExampleKeyed_Lookup() {
+	buckets := fair.NewKeyed(func(string) (throttle.Limiter, error) { return bucket.New(10 * throttle.MB) })
+	_ = throttle.WaitN(context.Background(), buckets.Get("192.0.2.7"), 3000)
+
+	if lim, ok := buckets.Lookup("192.0.2.7"); ok {
+		_ = lim.(*bucket.Limiter).SetRate(throttle.MB) // fails only on a rate that is not positive
+	}
+	for host, lim := range buckets.All() {
+		own := lim.(*bucket.Limiter)
+		fmt.Println(host, own.Rate(), own.Stats().Bytes)
+	}
+	// Output: 192.0.2.7 1MB/s 3000
+}

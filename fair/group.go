@@ -19,7 +19,7 @@ import (
 const linger = 50 * time.Millisecond
 
 // A Group divides what its parent grants between its busy shares, in proportion to their weights. It is safe for
-// concurrent use and needs no closing.
+// concurrent use and needs no closing. The shares of a nil or zero Group limit nothing.
 //
 // While shares compete, the group takes bytes from the parent a little ahead of their use: usually a chunk or two, and
 // at most what the parent can grant in 200 ms. That adds to the parent's bound. It refunds them within 50 ms of going

@@ -1,23 +1,18 @@
 package fair
 
 import (
-	"context"
-	"errors"
-	"fmt"
+	"iter"
+	"maps"
+	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
 	"weak"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/probe"
 )
 
 // recent is how many keys are remembered whether or not they need to be.
 const recent = 1024
-
-var errPanicked = errors.New("fair: the function that makes the limiter of a key panicked")
 
 // A Keyed holds one limiter for each key, such as a client's address, a user or a bucket's name. It is safe for
 // concurrent use and needs no closing.
@@ -25,7 +20,7 @@ var errPanicked = errors.New("fair: the function that makes the limiter of a key
 // Beyond the latest thousand or so, a key is forgotten once nothing holds its limiter and a new one would grant no
 // more than the old: it is not paused, its debts are paid, and a burst that it started with has been earned back. So
 // memory follows the keys in use, and being forgotten earns no credit. Each Get does a little of that work. A limiter
-// from outside this module is only asked whether Take(ctx, 0) would wait.
+// from outside this module is only asked whether Take(ctx, 0) would wait. A nil or zero Keyed limits nothing.
 type Keyed[K comparable] struct {
 	newLimiter func(K) (throttle.Limiter, error)
 
@@ -44,6 +39,9 @@ func NewKeyed[K comparable](newLimiter func(key K) (throttle.Limiter, error)) *K
 // Get returns the limiter of key. If that cannot be made, every Take of the result fails with the cause, and the next
 // Get tries again.
 func (k *Keyed[K]) Get(key K) throttle.Limiter {
+	if k.unmade() {
+		return throttle.Chain()
+	}
 	k.mu.Lock()
 	k.prune()
 	e := k.entries[key].Value()
@@ -55,6 +53,75 @@ func (k *Keyed[K]) Get(key K) throttle.Limiter {
 	e.once.Do(func() { e.init(key) })
 	e.keep()
 	k.sweep()
+	return e
+}
+
+// Lookup returns what newLimiter returned for key, if the key is remembered. It makes no limiter. Use it to change a
+// rate, to pause or to read Stats, and use Get for streams. A key that is paused in this way stays until it is resumed.
+func (k *Keyed[K]) Lookup(key K) (throttle.Limiter, bool) {
+	e := k.reach(key)
+	if e == nil {
+		return nil, false
+	}
+	e.keep()
+	return e.original, true
+}
+
+// All yields the keys that are remembered, in no order, each with what [Keyed.Lookup] would return. It does not make
+// them stay longer, so it suits a periodic export of Stats. The loop may call any method of k.
+func (k *Keyed[K]) All() iter.Seq2[K, throttle.Limiter] {
+	return func(yield func(K, throttle.Limiter) bool) {
+		if k.unmade() {
+			return
+		}
+		k.mu.Lock()
+		keys := slices.Collect(maps.Keys(k.entries))
+		k.mu.Unlock()
+		for _, key := range keys {
+			e := k.reach(key)
+			if e == nil {
+				continue
+			}
+			more := yield(key, e.original)
+			if !e.kept.Load() && !e.rested() { // a limiter from outside this module does not report its pause
+				e.keep()
+			}
+			if !more {
+				return
+			}
+		}
+	}
+}
+
+// Delete forgets key, with any pause or debt, so that the next Get makes a new limiter. Streams that have the old one
+// keep it.
+func (k *Keyed[K]) Delete(key K) {
+	if k.unmade() {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if e := k.entries[key].Value(); e != nil {
+		e.deleted.Store(true)
+	}
+	delete(k.entries, key)
+}
+
+func (k *Keyed[K]) unmade() bool { return k == nil || k.newLimiter == nil }
+
+// reach returns the entry of key if its limiter has been made. The caller hands that limiter out, so from now on a
+// pause of it has to keep the entry.
+func (k *Keyed[K]) reach(key K) *entry[K] {
+	if k.unmade() {
+		return nil
+	}
+	k.mu.Lock()
+	e := k.entries[key].Value()
+	k.mu.Unlock()
+	if e == nil || !e.ready.Load() {
+		return nil
+	}
+	e.adopt.Do(func() { probe.Adopt(e.lim.Take, e.made, e.keep) })
 	return e
 }
 
@@ -81,8 +148,8 @@ func (k *Keyed[K]) sweep() {
 		}
 		// A call that ends after this store keeps the entry anew, and the probe sees one that ended before it.
 		old.kept.Store(false)
-		if !probe.Rested(old.lim.Take, old.made) && old.kept.CompareAndSwap(false, true) {
-			k.push(old)
+		if !old.deleted.Load() && !old.rested() {
+			old.keep()
 		}
 	}
 }
@@ -101,46 +168,3 @@ func (k *Keyed[K]) pop() (e *entry[K]) {
 	}
 	return e
 }
-
-// An entry is the limiter of one key, which has itself kept again whenever it is used.
-type entry[K comparable] struct {
-	owner        *Keyed[K]
-	once         sync.Once
-	lim          throttle.Limiter
-	err          error
-	made         time.Time
-	kept, failed atomic.Bool
-}
-
-func (e *entry[K]) init(key K) {
-	e.made, e.lim, e.err = clock.Now(), throttle.Chain(), errPanicked
-	defer func() { e.failed.Store(e.err != nil) }()
-	lim, err := e.owner.newLimiter(key)
-	if err != nil {
-		e.err = fmt.Errorf("fair: making the limiter of a key: %w", err)
-		return
-	}
-	e.lim, e.err = throttle.Chain(lim), nil
-}
-
-func (e *entry[K]) keep() {
-	if !e.kept.Load() && e.kept.CompareAndSwap(false, true) {
-		e.owner.push(e)
-	}
-}
-
-func (e *entry[K]) Take(ctx context.Context, n int) (int, error) {
-	if e.err != nil {
-		return 0, e.err
-	}
-	defer e.keep()
-	return e.lim.Take(ctx, n)
-}
-
-func (e *entry[K]) Charge(n int) {
-	e.lim.Charge(n)
-	e.keep()
-}
-
-func (e *entry[K]) Refund(n int) { e.lim.Refund(n) }
-func (e *entry[K]) Chunk() int   { return e.lim.Chunk() }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -44,12 +45,16 @@ func newTable(newLimiter func() throttle.Limiter) *table {
 	return k
 }
 
-// forgets reports whether a flood of other keys makes the table forget key zero.
-func (k *table) forgets() bool {
+func (k *table) flood() {
 	for range 3000 {
 		k.last++
 		k.Get(k.last)
 	}
+}
+
+// forgets reports whether a flood of other keys makes the table forget key zero.
+func (k *table) forgets() bool {
+	k.flood()
 	runtime.GC()
 	before := k.made
 	k.Get(0)
@@ -60,6 +65,9 @@ func TestAKeyIsForgottenOnlyWhenThatEarnsNothing(t *testing.T) {
 	for name, newLimiter := range map[string]func(total throttle.Limiter) throttle.Limiter{
 		"a debt":  func(throttle.Limiter) throttle.Limiter { return newBucket(1000) },
 		"a burst": func(throttle.Limiter) throttle.Limiter { return newBucket(1000, bucket.WithBurst(10_000)) },
+		"a start": func(throttle.Limiter) throttle.Limiter {
+			return newBucket(1000, bucket.WithBurstTime(time.Minute), bucket.WithInitial(60_000))
+		},
 		"a budget": func(throttle.Limiter) throttle.Limiter {
 			return testkit.Must(period.New(1000, period.WithPeriod(10*time.Second)))
 		},
@@ -94,10 +102,7 @@ func TestAKeyInUseKeepsItsLimiter(t *testing.T) {
 		if k.forgets() {
 			t.Error("it was forgotten while an idle connection held it")
 		}
-		for range 3000 {
-			k.last++
-			k.Get(k.last)
-		}
+		k.flood()
 		held.Charge(1000)
 		if k.forgets() {
 			t.Error("it was forgotten with the debt that the connection left")
@@ -163,6 +168,85 @@ func TestAFloodIsForgottenWithoutNewKeys(t *testing.T) {
 				k.Get(0)
 			}
 			runtime.GC()
+		}
+		testkit.Within(t, "heap", testkit.Heap()-before, -throttle.MB, 2*throttle.MB)
+		runtime.KeepAlive(k)
+	})
+}
+
+func TestLookupAllAndDelete(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		made := map[string]throttle.Limiter{}
+		k := fair.NewKeyed(func(key string) (throttle.Limiter, error) {
+			if key == "bad" {
+				return nil, io.EOF
+			}
+			made[key] = newBucket(1000)
+			return made[key], nil
+		})
+		open := start(t, k.Get("a"), 1000, 0)
+		k.Get("b")
+		k.Get("bad")
+		for _, key := range []string{"a", "b", "bad", "unknown"} {
+			if lim, ok := k.Lookup(key); lim != made[key] || ok != (lim != nil) {
+				t.Errorf("Lookup(%q) = %v, %v", key, lim, ok)
+			}
+		}
+		if all := maps.Collect(k.All()); !maps.Equal(all, made) || len(all) != 2 {
+			t.Errorf("All yields %v, want %v", all, made)
+		}
+		old, _ := k.Lookup("a")
+		testkit.OK(old.(*bucket.Limiter).SetRate(5000))
+		for key := range k.All() {
+			k.Delete(key)
+		}
+		if _, ok := k.Lookup("a"); ok {
+			t.Error("a deleted key was found")
+		}
+		if k.Get("a"); made["a"] == old {
+			t.Error("Get made no new limiter")
+		}
+		gets(t, map[*stream]float64{open: 5000})
+	})
+}
+
+func TestAKeyThatIsPausedFromOutsideIsKept(t *testing.T) {
+	for name, reach := range map[string]func(*table) throttle.Limiter{
+		"Lookup": func(k *table) throttle.Limiter { lim, _ := k.Lookup(0); return lim },
+		"All":    func(k *table) throttle.Limiter { return maps.Collect(k.All())[0] },
+	} {
+		testkit.Virtual(t, name, func(t *testing.T) {
+			k := newTable(func() throttle.Limiter { return newBucket(1000) })
+			held := k.Get(0)
+			k.flood()
+			own := reach(k).(*bucket.Limiter)
+			runtime.KeepAlive(held)
+			k.flood()
+			runtime.GC()
+			if own.Pause(); k.forgets() {
+				t.Error("it was forgotten during the pause")
+			}
+			if reach(k).(*bucket.Limiter).Resume(); !k.forgets() {
+				t.Error("it was kept after the pause")
+			}
+		})
+	}
+}
+
+func TestWatchedAndDeletedKeysLeaveNothingBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k := fair.NewKeyed(func(int) (throttle.Limiter, error) { return bucket.New(1000) })
+		before := testkit.Heap()
+		for key := range 20_000 {
+			k.Get(key)
+			if lim, _ := k.Lookup(key); key%2 == 0 {
+				lim.(*bucket.Limiter).Pause()
+				k.Delete(key)
+			}
+			if key%500 == 0 {
+				testkit.Within(t, "keys", len(maps.Collect(k.All())), 0, 2000)
+				runtime.GC()
+			}
 		}
 		testkit.Within(t, "heap", testkit.Heap()-before, -throttle.MB, 2*throttle.MB)
 		runtime.KeepAlive(k)

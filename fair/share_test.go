@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
 	"github.com/throttle/throttle"
@@ -505,5 +506,24 @@ func TestRefundedBytesDoNotCountAgainstAShare(t *testing.T) {
 			}
 		}()
 		gets(t, map[*stream]float64{halves: 500_000, start(t, share(g, 1), throttle.MiB, 0): 500_000})
+	})
+}
+
+func TestShareStats(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := fair.New(newBucket(throttle.MB))
+		s := share(g, 1)
+		testkit.Must(s.Take(t.Context(), 5000))
+		time.Sleep(time.Second)
+		testkit.Must(s.Take(t.Context(), 100))
+		testkit.Must(share(g, 1).Take(t.Context(), 1))
+		s.Refund(30)
+		s.Charge(throttle.MB)
+		if diff := cmp.Diff(throttle.Stats{Bytes: 1_005_070, Waits: 1, WaitTime: 5 * time.Millisecond}, s.Stats()); diff != "" {
+			t.Error(diff)
+		}
+		start(t, s, 1000, 0)
+		synctest.Wait()
+		testkit.Near(t, "callers waiting", s.Stats().Waiting, 1, 0)
 	})
 }

@@ -22,8 +22,8 @@ const (
 	maxPeriod     = 24 * time.Hour
 )
 
-// A Limiter is a period throttler, made by [New]. It is safe for concurrent use and needs no closing. A nil *Limiter
-// is a [throttle.Limiter] that limits nothing.
+// A Limiter is a period throttler, made by [New]. It is safe for concurrent use and needs no closing. A nil or zero
+// Limiter limits nothing: SetRate on it is an error, and Pause does nothing.
 type Limiter struct{ q *queue.Queue }
 
 // An Option changes how [New] makes a limiter.
@@ -59,6 +59,15 @@ func New(rate throttle.Rate, opts ...Option) (*Limiter, error) {
 	return &Limiter{queue.New(l, rate, clock.NewAlarm)}, nil
 }
 
+// MustNew is [New] for settings that are known to be good. It panics if they are not.
+func MustNew(rate throttle.Rate, opts ...Option) *Limiter {
+	l, err := New(rate, opts...)
+	if err != nil {
+		panic(err)
+	}
+	return l
+}
+
 // Throttle is Hadoop's throttle(numOfBytes, canceler): it waits until all n bytes are paid for and some budget is left
 // over. Callers return in the order in which they came.
 //
@@ -88,20 +97,20 @@ func (l *Limiter) Chunk() int { return l.queue().Chunk() }
 // SetRate changes the rate at once, also for callers that are waiting: the rest of the present period is priced anew.
 // A rate of zero or less is an error and changes nothing.
 func (l *Limiter) SetRate(rate throttle.Rate) error {
-	if err := l.q.SetRate(rate); err != nil {
+	if err := l.queue().SetRate(rate); err != nil {
 		return fmt.Errorf("period: %w", err)
 	}
 	return nil
 }
 
 // Rate returns the rate last set, also during a pause.
-func (l *Limiter) Rate() throttle.Rate { return l.q.Rate() }
+func (l *Limiter) Rate() throttle.Rate { return l.queue().Rate() }
 
 // Pause holds every caller until Resume. The present period stands still meanwhile.
-func (l *Limiter) Pause() { l.q.SetPaused(true) }
+func (l *Limiter) Pause() { l.queue().SetPaused(true) }
 
 // Resume ends a pause, however often Pause was called.
-func (l *Limiter) Resume() { l.q.SetPaused(false) }
+func (l *Limiter) Resume() { l.queue().SetPaused(false) }
 
 // Stats returns the limiter's counters.
-func (l *Limiter) Stats() throttle.Stats { return l.q.Stats() }
+func (l *Limiter) Stats() throttle.Stats { return l.queue().Stats() }

@@ -24,7 +24,6 @@ var (
 	slotPattern  = regexp.MustCompile(`(?i)^(?:([a-z]+)(?: ?- ?([a-z]+))? ?-? ?)?(\d{1,2}):(\d\d) ?(?:, ?(.*))?$`)
 	// A comma that is not inside a number belongs to a slot.
 	commaPattern = regexp.MustCompile(`\D,|,\D`)
-	barePattern  = regexp.MustCompile(`^[+\d_. ]*[1-9][\d_. ]*$`)
 )
 
 // Parse reads a timetable in the shape of rclone's --bwlimit, such as "08:00,512KiB/s 19:00,off Sat-00:00,10M".
@@ -53,11 +52,12 @@ func parse(s string) (*Timetable, error) {
 		return nil, errors.New("the text is not UTF-8")
 	}
 	s = strings.ReplaceAll(units.Tidy(s), "–", "-")
-	s, zone, err := cutZone(s)
+	t := &Timetable{text: s}
+	s, zone, err := cutZone(s, time.LoadLocation)
 	if err != nil {
 		return nil, err
 	}
-	t := &Timetable{zone: zone}
+	t.zone = zone
 	starts := startPattern.FindAllStringIndex(s, -1)
 	if len(starts) == 0 && !commaPattern.MatchString(trim(s)) {
 		v, err := parseValue(trim(s))
@@ -91,7 +91,7 @@ func parse(s string) (*Timetable, error) {
 
 func trim(s string) string { return strings.TrimRight(strings.TrimLeft(s, " ;"), " ;,") }
 
-func cutZone(s string) (rest string, zone *time.Location, err error) {
+func cutZone(s string, load func(string) (*time.Location, error)) (rest string, zone *time.Location, err error) {
 	found := zonePattern.FindAllStringSubmatch(s, 2)
 	if len(found) == 0 {
 		return s, time.Local, nil
@@ -102,9 +102,12 @@ func cutZone(s string) (rest string, zone *time.Location, err error) {
 	name := found[0][1]
 	titled := wordPattern.ReplaceAllStringFunc(strings.ToLower(name), func(w string) string { return strings.ToUpper(w[:1]) + w[1:] })
 	for _, spelling := range []string{name, titled, strings.ToUpper(name)} {
-		if zone, err := time.LoadLocation(spelling); err == nil && name != "" {
+		if zone, err := load(spelling); err == nil && name != "" {
 			return units.Tidy(zonePattern.ReplaceAllString(s, " ")), zone, nil
 		}
+	}
+	if _, err := load("America/New_York"); err != nil {
+		return "", nil, fmt.Errorf("time zone %.80q: this system has no zone data; import time/tzdata, or install it", name)
 	}
 	return "", nil, fmt.Errorf("unknown time zone %.80q; spell it as the IANA database does, such as TZ=America/New_York or TZ=UTC", name)
 }
@@ -153,7 +156,7 @@ func parseValue(text string) (value, error) {
 		return value{}, errors.New("put a space or a semicolon between two slots")
 	case strings.Contains(text, ":"):
 		return value{}, fmt.Errorf("%.80q looks like rclone's up:down pair; give each direction a timetable of its own", text)
-	case barePattern.MatchString(text):
+	case units.IsBare(text):
 		return value{}, fmt.Errorf("a bare number is KiB to rclone and bytes to others; write %.20[1]sKiB or %.20[1]sB", text)
 	}
 	rate, err := units.ParseRate(text)

@@ -2,6 +2,7 @@
 package timetable
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sort"
@@ -13,9 +14,10 @@ import (
 
 const minutesPerDay = 24 * 60
 
-// A Timetable gives a rate, or a pause, for every moment of the week. It is made by [Parse] and never changes. The
-// zero value limits nothing.
+// A Timetable gives a rate, or a pause, for every moment of the week. It is made by [Parse], or loaded from text by
+// encoding/json and its like. A nil or zero Timetable limits nothing.
 type Timetable struct {
+	text  string // as it was written, on one line and without comments
 	slots []slot // by minute
 	zone  *time.Location
 }
@@ -34,7 +36,7 @@ type value struct {
 // At returns what applies at an instant, going by the wall clock in the timetable's zone. During a pause the rate is
 // zero, which no limiter accepts.
 func (t *Timetable) At(instant time.Time) (rate throttle.Rate, paused bool) {
-	if len(t.slots) == 0 {
+	if t == nil || len(t.slots) == 0 {
 		return throttle.Unlimited, false
 	}
 	instant = instant.In(t.zone)
@@ -54,7 +56,7 @@ type Target interface{ SetRate(throttle.Rate) error }
 // Apply sets the present value at once and then each new one, so a rate set by hand lasts until the value changes. It
 // looks at the wall clock every second, so daylight saving, a suspend or a clock that is set makes it miss nothing.
 func (t *Timetable) Apply(ctx context.Context, target Target) error {
-	return t.apply(ctx, target, clock.Now)
+	return cmp.Or(t, new(Timetable)).apply(ctx, target, clock.Now)
 }
 
 func (t *Timetable) apply(ctx context.Context, target Target, now func() time.Time) error {

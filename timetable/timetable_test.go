@@ -2,6 +2,7 @@ package timetable
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -69,6 +70,38 @@ func TestSpellingsAndOrderDoNotMatter(t *testing.T) {
 	}
 }
 
+func sameMeaning(a, b *Timetable) bool {
+	return slices.Equal(a.slots, b.slots) && a.zone.String() == b.zone.String()
+}
+
+func TestATimetableInAConfigKeepsItsMeaning(t *testing.T) {
+	type config struct{ Hours Timetable }
+	for _, text := range append(spellings, "pause", "8:00,1M\n9:00,0\n10:00,2M") {
+		saved, loaded := config{*testkit.Must(Parse(text))}, config{}
+		file := testkit.Must(json.Marshal(saved))
+		if err := json.Unmarshal(file, &loaded); err != nil || !sameMeaning(&loaded.Hours, &saved.Hours) {
+			t.Errorf("%s loads as %v, %v", file, loaded, err)
+		}
+	}
+	loaded := config{*testkit.Must(Parse("1M"))}
+	if err := json.Unmarshal([]byte(`{"Hours":"25:00,1M"}`), &loaded); err == nil || loaded.Hours.String() != "1M" {
+		t.Errorf("a bad timetable loads as %v, %v", loaded, err)
+	}
+	testkit.OK(json.Unmarshal([]byte(`{"Hours":""}`), &loaded))
+	for _, table := range []*Timetable{nil, &loaded.Hours, testkit.Must(Parse(Timetable{}.String()))} {
+		if rate, paused := table.At(saturday); rate != throttle.Unlimited || paused {
+			t.Errorf("an unset timetable gives %v, %v", rate, paused)
+		}
+	}
+}
+
+func TestASystemWithoutZoneDataIsNamed(t *testing.T) {
+	noData := func(string) (*time.Location, error) { return nil, errors.New("unknown time zone") }
+	if _, _, err := cutZone("TZ=America/New_York 1M", noData); err == nil || !strings.Contains(err.Error(), "import time/tzdata") {
+		t.Errorf("got %v", err)
+	}
+}
+
 var mistakes = map[string]string{
 	"":                            "empty",
 	"# only a comment":            "empty",
@@ -88,6 +121,8 @@ var mistakes = map[string]string{
 	"Mon,Wed-08:00,1M":            "write a time, a comma",
 	"8am,1M 7pm,off":              "write a time, a comma",
 	"08:00,1M,19:00,off":          "between two slots",
+	"Sat,0":                       "write a time, a comma",
+	"08:00,1e6":                   "write 1e6KiB or 1e6B",
 	"1,5M":                        "a comma may be",
 	"0.5":                         "write 0.5KiB or 0.5B",
 	"08:00,10M:1M":                "up:down",
@@ -124,6 +159,9 @@ func FuzzParse(f *testing.F) {
 		}
 		if len(table.slots) == 0 {
 			t.Fatal("no slots, and so no limit")
+		}
+		if back, err := Parse(table.String()); err != nil || !sameMeaning(back, table) {
+			t.Fatalf("%q prints as %q, which reads as %v, %v", text, table, back, err)
 		}
 		table.zone = time.UTC
 		for _, s := range table.slots {

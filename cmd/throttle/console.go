@@ -2,31 +2,46 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/throttle/throttle"
 )
 
-// console is standard error or, while there is a progress bar, the space above it.
-var console = struct {
+// console is standard error: whole lines, and below them a status line that is redrawn in place.
+var console struct {
 	sync.Mutex
-	io.Writer
-}{Writer: os.Stderr}
-
-func redirect(w io.Writer) {
-	console.Lock()
-	defer console.Unlock()
-	console.Writer = w
+	drawn int // the length of the status line on the screen
 }
 
+// say prints a line in place of the status line, which comes back below it at its next redraw.
 func say(line string) {
 	console.Lock()
 	defer console.Unlock()
-	_, _ = fmt.Fprintln(console.Writer, line)
+	if console.drawn > 0 && mayDraw(os.Stderr) {
+		line = "\r" + strings.Repeat(" ", console.drawn) + "\r" + line
+	}
+	console.drawn = 0
+	_, _ = fmt.Fprintln(os.Stderr, line)
+}
+
+// draw replaces the status line, and ends it with "\r" to draw again or with "\n" to leave it there. It never moves the
+// cursor up, so a line that another program prints stays on the screen.
+func draw(line, end string) {
+	console.Lock()
+	defer console.Unlock()
+	if !mayDraw(os.Stderr) {
+		console.drawn = 0
+		return
+	}
+	_, _ = fmt.Fprint(os.Stderr, "\r"+line+end)
+	console.drawn = len(line)
+	if end == "\n" {
+		console.drawn = 0
+	}
 }
 
 // credentials matches those of a URL, which any error may quote after a slip in the arguments.

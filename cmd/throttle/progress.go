@@ -2,12 +2,11 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
+	"strings"
 	"time"
 
-	"github.com/vbauerster/mpb/v8"
-	"github.com/vbauerster/mpb/v8/decor"
+	"golang.org/x/term"
 )
 
 const (
@@ -20,24 +19,34 @@ const (
 
 // showProgress draws a bar on standard error until stop is called. A size of zero is unknown, and any may be wrong.
 func showProgress(size int64, written func() int64) (stop func()) {
-	progress := mpb.New(mpb.WithOutput(os.Stderr), mpb.WithRefreshRate(refreshEvery))
 	m := &meter{size: size, samples: []sample{{at: time.Now()}}}
-	style := mpb.NopStyle()
-	if size > 0 {
-		style = mpb.BarStyle()
+	redraw := func(end string) {
+		m.add(sample{time.Now(), written()})
+		draw(m.line(columns()), end)
 	}
-	bar := progress.New(0, style, mpb.BarFillerMiddleware(m.fill),
-		mpb.PrependDecorators(decor.Any(func(s decor.Statistics) string {
-			m.add(sample{time.Now(), written()})
-			return m.done(s.AvailableWidth)
-		})),
-		mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return m.pace() })))
-	redirect(progress)
+	stopping := make(chan struct{})
+	go func() {
+		for ticks := time.Tick(refreshEvery); ; {
+			select {
+			case <-ticks:
+				redraw("\r")
+			case <-stopping:
+				return
+			}
+		}
+	}()
 	return func() {
-		redirect(os.Stderr)
-		bar.SetTotal(0, true)
-		progress.Wait()
+		stopping <- struct{}{}
+		redraw("\n")
 	}
+}
+
+// columns returns the width of the terminal, which may change at any time.
+func columns() int {
+	if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && width > 0 {
+		return width
+	}
+	return 80
 }
 
 // A meter holds the figures of the bar. Only the goroutine that draws it uses them.
@@ -82,11 +91,21 @@ func (m *meter) pace() string {
 	return text + " -:--:-- left"
 }
 
-// fill draws the bar from the meter. To the library it has no total, so that it does not end at a size that is wrong.
-func (m *meter) fill(base mpb.BarFiller) mpb.BarFiller {
-	return mpb.BarFillerFunc(func(w io.Writer, s decor.Statistics) error {
-		s.Total, s.Current = m.size, min(m.last().bytes, m.size)
-		s.Completed = s.Current == s.Total
-		return base.Fill(w, s)
-	})
+// line returns the figures and the bar, padded to cover the line before. It leaves the last column free, because some
+// terminals wrap as soon as that is written.
+func (m *meter) line(columns int) string {
+	done, pace := m.done(columns), m.pace()
+	width := columns - 1
+	line := done + m.bar(width-len(done)-len(pace)) + pace
+	return fmt.Sprintf("%-*.*s", width, width, line)
+}
+
+// bar returns a bar of the given width, or nothing if the size is unknown or there is no room.
+func (m *meter) bar(width int) string {
+	cells := width - len(" []")
+	if m.size == 0 || cells < 1 {
+		return ""
+	}
+	full := int(float64(min(m.last().bytes, m.size)) / float64(m.size) * float64(cells))
+	return " [" + (strings.Repeat("=", full) + ">" + strings.Repeat("-", cells))[:cells] + "]"
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/pflag"
 
 	"github.com/throttle/throttle"
@@ -48,7 +47,7 @@ func (f *redisFlags) open(direction string, rate throttle.Rate, opts ...cluster.
 				"with any punctuation in the password percent-encoded")
 		}
 		o.Password = cmp.Or(o.Password, os.Getenv("REDISCLI_AUTH"))
-		logging.Disable()
+		redis.SetLogger(noLog{})
 		f.client = redis.NewClient(o)
 	}
 	if direction != copying {
@@ -56,6 +55,11 @@ func (f *redisFlags) open(direction string, rate throttle.Rate, opts ...cluster.
 	}
 	return cluster.New(f.client, key, rate, opts...)
 }
+
+// noLog silences the client, whose failures the node already reports once.
+type noLog struct{}
+
+func (noLog) Printf(context.Context, string, ...any) {}
 
 // A node is a shared limit as this process's own limit steers it. That sets only the configured rate and pauses only
 // this process, so that starting it never undoes what an operator has set for all.

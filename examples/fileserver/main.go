@@ -41,14 +41,11 @@ func serve(ln net.Listener, dir string, totalRate, clientRate throttle.Rate) err
 		return err
 	}
 	group := fair.New(total)
-	clients := fair.NewKeyed(func(string) (throttle.Limiter, error) {
-		own, err := bucket.New(clientRate)
-		share, _ := group.Share(1) // fails only on a bad weight
-		return throttle.Chain(own, share), err
-	})
+	buckets := fair.NewKeyed(func(string) (throttle.Limiter, error) { return bucket.New(clientRate) })
+	shares := fair.NewKeyed(func(string) (throttle.Limiter, error) { return group.Share(1) })
 	ln = throttle.NewListener(ln, func(c net.Conn) (read, write throttle.Limiter) {
 		host, _, _ := net.SplitHostPort(c.RemoteAddr().String())
-		return nil, clients.Get(host)
+		return nil, throttle.Chain(buckets.Get(host), shares.Get(host))
 	})
 
 	var vars expvar.Map

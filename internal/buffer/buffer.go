@@ -42,7 +42,8 @@ func (b *Buffer) Next(last, chunk int) []byte {
 	}
 	b.step = step
 	if b.p, _ = pools[step].Get().(*[]byte); b.p == nil {
-		b.p = new(make([]byte, Small<<step))
+		p := make([]byte, Small<<step)
+		b.p = &p
 	}
 	return *b.p
 }

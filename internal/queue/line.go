@@ -17,6 +17,7 @@ type waiter struct {
 	claim
 	prev, next *waiter
 	since      time.Duration
+	asked      int64 // the request, up to the largest chunk
 	debt       int64 // charged after this waiter came and before the next did
 	served     bool
 	ready      chan struct{} // holds one token once served
@@ -25,9 +26,10 @@ type waiter struct {
 // A line holds waiters in order of arrival. Charges stand in it too, carried by the waiter ahead of them: if they
 // went to the front, readers that keep timing out would starve everyone who waits properly.
 type line struct {
-	head, tail *waiter
-	len        int
-	debtor     *waiter // the last waiter that carries a debt
+	head, tail  *waiter
+	len         int
+	debtor      *waiter // the last waiter that carries a debt
+	asked, debt int64   // sums over the waiters
 
 	// Waiters are reused so that a wait does not allocate. The list belongs to one limiter, because a channel
 	// cannot cross between synctest bubbles.
@@ -43,7 +45,9 @@ func (l *line) insert(c claim, prev *waiter, now time.Duration) *waiter {
 	}
 	*w = waiter{claim: c, prev: prev, next: *l.after(prev), since: now, ready: w.ready}
 	*l.after(prev), *l.before(w.next) = w, w
+	w.asked = min(c.left, amount.MaxChunk)
 	l.len++
+	l.asked += w.asked
 	return w
 }
 
@@ -51,10 +55,12 @@ func (l *line) insert(c claim, prev *waiter, now time.Duration) *waiter {
 func (l *line) remove(w *waiter) (debt int64) {
 	*l.after(w.prev), *l.before(w.next) = w.next, w.prev
 	l.len--
+	l.asked -= w.asked
 	if l.debtor == w {
 		l.debtor = w.prev
 	}
 	if w.prev == nil {
+		l.debt = max(0, l.debt-w.debt)
 		return w.debt
 	}
 	w.prev.debt = amount.Sum(w.prev.debt, w.debt)
@@ -67,6 +73,7 @@ func (l *line) charge(n int64) (debt int64) {
 		return n
 	}
 	l.tail.debt = amount.Sum(l.tail.debt, n)
+	l.debt = amount.Sum(l.debt, n)
 	l.debtor = l.tail
 	return 0
 }

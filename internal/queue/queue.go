@@ -4,6 +4,7 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,9 @@ import (
 // maxSleep keeps the time at which a waiter is due from overflowing. A longer wait is slept in parts.
 const maxSleep = 365 * 24 * time.Hour
 
+// ErrNotMade is the error of a change to a nil or zero limiter.
+var ErrNotMade = errors.New("a nil or zero limiter limits nothing and cannot be changed; make one with New")
+
 // A Queue is a throttle.Limiter. A nil *Queue limits nothing.
 //
 // Nothing is reserved for a waiter: its grant is sized and taken when it is first in line and due. So one that
@@ -29,6 +33,8 @@ type Queue struct {
 	// path never overtakes.
 	spare atomic.Int64
 	chunk atomic.Int64
+
+	member probe.Member
 
 	mu        sync.Mutex
 	limited   Budget
@@ -72,7 +78,7 @@ func (q *Queue) Take(ctx context.Context, n int) (int, error) {
 			return 0, err
 		}
 		if n == 0 && q != nil {
-			if asked, err := probe.Answer(ctx, q.start, q.rested); asked {
+			if asked, err := q.member.Answer(ctx, q.start, q.rested); asked {
 				return 0, err
 			}
 		}
@@ -111,12 +117,17 @@ func (q *Queue) takeSpare(n int64) bool {
 	}
 }
 
+// ahead returns the waiter that c has to queue behind, if any. A claim of nothing waits only for charges.
+func (q *Queue) ahead(c claim) *waiter {
+	if c.left == 0 {
+		return q.line.debtor
+	}
+	return q.line.tail
+}
+
 func (q *Queue) wait(ctx context.Context, c claim) (int, error) {
 	q.lock()
-	ahead := q.line.tail
-	if c.left == 0 {
-		ahead = q.line.debtor
-	}
+	ahead := q.ahead(c)
 	if ahead == nil && !q.paused && q.serve(&c, q.fullChunk, false) == 0 {
 		q.unlock()
 		return int(c.got), nil
@@ -184,6 +195,9 @@ func (q *Queue) SetRate(r throttle.Rate) error {
 	if err := CheckRate(r); err != nil {
 		return err
 	}
+	if q == nil {
+		return ErrNotMade
+	}
 	q.Update(func(int) throttle.Rate { return r })
 	return nil
 }
@@ -208,6 +222,9 @@ func (q *Queue) useRate(r throttle.Rate) {
 
 // Rate returns the rate, which a pause does not change.
 func (q *Queue) Rate() throttle.Rate {
+	if q == nil {
+		return throttle.Unlimited
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.rate
@@ -215,13 +232,22 @@ func (q *Queue) Rate() throttle.Rate {
 
 // SetPaused stops or restarts both the grants and the budget's time.
 func (q *Queue) SetPaused(paused bool) {
+	if q == nil {
+		return
+	}
 	q.lock()
-	defer q.unlock()
 	q.paused = paused
+	q.unlock()
+	if paused {
+		q.member.Changed()
+	}
 }
 
 // Stats returns the counters. It leaves the budget alone, so that watching a limiter does not change it.
 func (q *Queue) Stats() throttle.Stats {
+	if q == nil {
+		return throttle.Stats{}
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	s := q.stats

@@ -5,6 +5,7 @@ package redistest
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -97,3 +98,9 @@ func (s *Server) Freeze(frozen bool) {
 	}
 	testkit.OK(s.cmd.Process.Signal(signal))
 }
+
+// NoLog silences the client, for redis.SetLogger.
+type NoLog struct{}
+
+// Printf does nothing.
+func (NoLog) Printf(context.Context, string, ...any) {}

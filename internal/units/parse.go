@@ -7,18 +7,27 @@ import (
 	"math"
 	"math/big"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 )
 
-const maxLen = 256
+const (
+	maxLen = 256
+	// maxExponent keeps "1e999999999" quick. Beyond it, a number of maxLen digits is out of range whatever its unit.
+	maxExponent = 2 * maxLen
+)
 
 // MaxText is the most bytes in a timetable or a rate file.
 const MaxText = 64 << 10
 
 var (
-	// Digits may be grouped by underscores, or by spaces in threes.
-	numberPattern     = regexp.MustCompile(`^\+? ?((?:\d{1,3}(?: \d{3})+\b|\d+(?:_\d+)*)(?:\.\d*)?|\.\d+) ?(.*)$`)
+	// Digits may be grouped by underscores, or by spaces in threes. The groups are the digits, the exponent and the unit.
+	numberPattern = regexp.MustCompile(`^\+? ?((?:\d{1,3}(?: \d{3})+\b|\d+(?:_\d+)*)(?:\.\d*)?|\.\d+)([eE][+-]?\d+)? ?(.*)$`)
+	// YAML and TOML also have whole numbers in other bases.
+	radixPattern      = regexp.MustCompile(`^0(?:x[[:xdigit:]]+(?:_[[:xdigit:]]+)*|o[0-7]+(?:_[0-7]+)*|b[01]+(?:_[01]+)*)$`)
+	slotPattern       = regexp.MustCompile(`(?i)\d:\d\d ?,|^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b.*,|\bTZ ?=`)
+	commaInNumber     = regexp.MustCompile(`(?:^|\d), ?\d`)
 	lineBetweenDigits = regexp.MustCompile(`(\d)[\pZ\s]*[\r\n][\pZ\s]*(\d)`)
 	timePattern       = regexp.MustCompile(`(?i)^(.*?) ?(?:(?:/|\bper\b) ?(.*)|(ps))$`)
 	unitPattern       = regexp.MustCompile(
@@ -39,13 +48,41 @@ func Tidy(s string) string {
 
 // ParseRate returns the bytes a second that s stands for, or math.MaxInt64 for no limit.
 func ParseRate(s string) (int64, error) {
-	if len(s) <= maxLen {
-		switch strings.ToLower(Tidy(s)) {
-		case "0", "off", "unlimited":
-			return math.MaxInt64, nil
-		}
+	if len(s) <= maxLen && meansNoLimit(Tidy(s)) {
+		return math.MaxInt64, nil
 	}
 	return quantity{name: "rate", per: "/s", ifZero: `write "off" for no limit`}.parse(s)
+}
+
+// meansNoLimit reports whether s is a word for it, or a zero with no unit.
+func meansNoLimit(s string) bool {
+	value, unit, ok := cutNumber(s)
+	return ok && value.Sign() == 0 && unit == "" || strings.EqualFold(s, "off") || strings.EqualFold(s, "unlimited")
+}
+
+// IsBare reports whether s is a number other than zero with no unit.
+func IsBare(s string) bool {
+	if len(s) > maxLen {
+		return false
+	}
+	value, unit, ok := cutNumber(s)
+	return ok && value.Sign() != 0 && unit == ""
+}
+
+// cutNumber splits tidy text into the number that it starts with and the rest.
+func cutNumber(s string) (value *big.Rat, unit string, ok bool) {
+	if radixPattern.MatchString(s) {
+		value, ok = new(big.Rat).SetString(s)
+		return value, "", ok
+	}
+	m := numberPattern.FindStringSubmatch(s)
+	if m == nil {
+		return nil, "", false
+	}
+	digits := strings.NewReplacer(" ", "", "_", "").Replace(m[1])
+	exponent, _ := strconv.Atoi(strings.TrimLeft(m[2], "eE")) // zero if there is none, and the nearest int if it overflows
+	value, ok = new(big.Rat).SetString(fmt.Sprint(digits, "e", min(max(exponent, -maxExponent), maxExponent)))
+	return value, m[3], ok
 }
 
 // ParseSize returns the positive number of bytes that s stands for.
@@ -68,21 +105,24 @@ func (q quantity) parse(s string) (int64, error) {
 }
 
 func (q quantity) bytes(s string) (int64, error) {
-	m := numberPattern.FindStringSubmatch(s)
+	value, unit, isNumber := cutNumber(s)
 	switch {
 	case s == "":
 		return 0, fmt.Errorf("it is empty; write something like 10MB%s", q.per)
+	case slotPattern.MatchString(s):
+		return 0, fmt.Errorf("it looks like a timetable, and only one %s is taken here; write something like 10MB%s", q.name, q.per)
 	case strings.Contains(s, ";"):
 		return 0, errors.New("it has more than one value; keep one")
-	case strings.Contains(s, ","):
+	case commaInNumber.MatchString(s):
 		return 0, errors.New("a comma may be a decimal mark or a separator; write 1.5 or 1_500")
+	case strings.Contains(s, ","):
+		return 0, fmt.Errorf("it has a comma, and only one %s is taken here; write something like 10MB%s", q.name, q.per)
 	case strings.HasPrefix(s, "-"), strings.HasPrefix(s, "−"):
-		return 0, fmt.Errorf("it is negative; write something like 10MB%s", q.per)
-	case m == nil:
+		return 0, fmt.Errorf("it is negative; %s", q.ifZero)
+	case !isNumber:
 		return 0, fmt.Errorf("it is not a number; write something like 10MB%s", q.per)
 	}
-	value, _ := new(big.Rat).SetString(strings.NewReplacer(" ", "", "_", "").Replace(m[1]))
-	scale, err := q.unit(m[1], m[2])
+	scale, err := q.unit(strings.Trim(strings.TrimSuffix(s, unit), "+ "), unit)
 	if err != nil {
 		return 0, err
 	}
