@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/amount"
+	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/probe"
 )
 
@@ -138,7 +140,14 @@ func (a *adapter[L, R]) Refund(n int) {
 
 func (a *adapter[L, R]) Chunk() int {
 	if a.unlimited() {
-		return amount.MaxChunk
+		return callsize.MaxChunk
 	}
-	return int(amount.Chunk(int64(min(float64(a.lim.Limit()), 1<<62)), int64(a.lim.Burst())))
+	return int(callsize.Chunk(int64(min(float64(a.lim.Limit()), 1<<62)), int64(a.lim.Burst())))
+}
+
+func (a *adapter[L, R]) State() facts.State {
+	if limit := float64(a.lim.Limit()); limit < facts.Unlimited {
+		return facts.State{Rate: max(1, int64(limit))}
+	}
+	return facts.State{Rate: facts.Unlimited}
 }

@@ -3,7 +3,8 @@ package throttle
 import (
 	"context"
 
-	"github.com/throttle/throttle/internal/amount"
+	"github.com/throttle/throttle/internal/callsize"
+	"github.com/throttle/throttle/internal/facts"
 )
 
 // Chain returns a Limiter that grants only what all of its links grant. Nil links are left out.
@@ -56,9 +57,17 @@ func (c chain) Refund(n int) {
 }
 
 func (c chain) Chunk() int {
-	chunk := amount.MaxChunk
+	chunk := callsize.MaxChunk
 	for _, lim := range c {
 		chunk = min(chunk, lim.Chunk())
 	}
 	return chunk
+}
+
+func (c chain) State() facts.State {
+	state := facts.State{Rate: facts.Unlimited}
+	for _, lim := range c {
+		state.Rate = min(state.Rate, facts.Of(lim).State().Rate)
+	}
+	return state
 }

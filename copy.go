@@ -1,15 +1,24 @@
 package throttle
 
 import (
+	"cmp"
 	"io"
+	"time"
 
 	"github.com/throttle/throttle/internal/buffer"
+	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/interrupt"
-	"github.com/throttle/throttle/internal/ready"
 )
 
-// maxDatagram is the most that IP can carry in one.
-const maxDatagram = 64 * KiB
+const (
+	// maxDatagram is the most that IP can carry in one.
+	maxDatagram = 64 * KiB
+	// maxPlainBuffer is the largest buffer of a copy whose calls have no fixed cost. More would save no CPU.
+	maxPlainBuffer = MiB
+	// slowWrite is the time from which a write keeps the buffer from growing. A copy sees that its context has ended
+	// only between two buffers.
+	slowWrite = 500 * time.Millisecond
+)
 
 // A copier is io.Copy with a flow in it.
 type copier struct {
@@ -20,85 +29,109 @@ type copier struct {
 	// write and read move all else. One of them goes through the flow.
 	write, read func([]byte) (int, error)
 	turn        *interrupt.Mutex // to hold while writing to dst, or nil
+
+	from, to traits // of src and dst
+
+	buffer buffer.Buffer
+	// most is what the last read brought, or twice that if it was much. The next buffer is no larger, so that a
+	// source with little to say holds a small one.
+	most int
+	slow bool // the last write took slowWrite or more
+	// Reads that do not go through the flow may have a fixed cost too.
+	sizesReads   bool
+	sourceGrowth callsize.Growth
 }
 
-func (c copier) run() (total int64, err error) {
-	var src *ready.Source
-	dst, ok := c.dst.(io.ReaderFrom)
-	var whole []byte
-	if carriesDatagrams(c.src) {
-		whole = make([]byte, maxDatagram)
-	}
-	// A stream that is cut into datagrams keeps the size that io.Copy gives them.
-	datagrams := whole != nil || carriesDatagrams(c.dst)
-	if ok && !datagrams {
-		src = ready.Find(c.src)
-	}
-	var buf buffer.Buffer
-	defer buf.Release()
-	for last := 0; ; {
-		if src != nil {
-			moved, err := c.handOver(dst, src)
-			if total += moved; err != nil {
-				return total, err
-			}
-		}
-		if src != nil || datagrams {
-			last = 0
-		}
-		p := whole
-		if p == nil {
-			p = buf.Next(last, c.flow.lim.Chunk())
-		}
-		var readErr error
-		if last, readErr = c.read(p); last < 0 || last > len(p) {
-			return total, errBadCount
-		}
-		if last > 0 {
-			n, err := c.write(p[:last])
-			if n != last {
-				n, err = short(n, last, err)
-			}
-			if total += int64(n); err != nil {
-				return total, err
-			}
-		}
-		if readErr == io.EOF { //nolint:errorlint // as in io.Copy, a wrapped EOF is a failure
-			return total, nil
-		} else if readErr != nil {
-			return total, readErr
-		}
-	}
+// readFrom copies src to dst, whose writes the flow limits.
+func (f *flow) readFrom(dst io.Writer, src io.Reader, write func([]byte) (int, error), turn *interrupt.Mutex) (int64, error) {
+	c := copier{flow: f, dst: dst, src: src, write: write, read: src.Read, turn: turn, sizesReads: true}
+	c.from, c.to = traitsOf(src), f.traits
+	return c.run()
 }
 
-// handOver moves what src holds ready. Those bytes cannot keep it waiting, so it pays first, and passes each grant to
-// dst, for which that is sendfile, splice or copy_file_range. An idle source thus never holds a grant.
-func (c copier) handOver(dst io.ReaderFrom, src *ready.Source) (total int64, err error) {
-	// Less than a small buffer is as cheap to copy.
-	for n := src.Len(); c.flow.fit(n) >= buffer.Small; n = src.Len() {
-		moved, err := c.move(dst, src, n)
-		if total += moved; err != nil || moved == 0 {
+// writeTo copies src, whose reads the flow limits, to dst.
+func (f *flow) writeTo(dst io.Writer, src io.Reader) (int64, error) {
+	c := copier{flow: f, dst: dst, src: src, write: dst.Write, from: f.traits, to: traitsOf(dst)}
+	c.read = func(p []byte) (int, error) { return f.read(src, p, c.to) }
+	return c.run()
+}
+
+func (c *copier) run() (total int64, err error) {
+	defer c.buffer.Release()
+	var kernel *handOver
+	if !c.from.datagrams && !c.to.datagrams {
+		kernel = findHandOver(c)
+	}
+	for {
+		if kernel != nil && kernel.worthwhile() {
+			moved, err := kernel.moveReady()
+			total += moved
+			if err != nil {
+				return total, err
+			}
+			c.most = 0 // the source may be idle now
+		}
+		n, atEnd, err := c.copyBuffer()
+		total += int64(n)
+		if atEnd || err != nil {
 			return total, err
 		}
 	}
-	return total, nil
 }
 
-func (c copier) move(dst io.ReaderFrom, src *ready.Source, n int) (int64, error) {
-	ctx := c.flow.stop.Context()
-	if c.turn != nil {
-		if err := c.turn.Lock(ctx); err != nil {
-			return 0, ctx.Explain(err)
+// bufferSize returns the size that suits the calls to both streams.
+func (c *copier) bufferSize() int {
+	switch {
+	case c.from.datagrams:
+		return maxDatagram
+	case c.to.datagrams:
+		return buffer.Small // a stream that is cut into datagrams keeps the size that io.Copy gives them
+	}
+	chunk := c.flow.chunk()
+	plain := buffer.Fit(min(chunk, maxPlainBuffer-1) + 1) // a call is timed only if it is more than a chunk
+	size := c.sourceGrowth.Size(plain)
+	if call := c.flow.timing.size(max(chunk, c.flow.floor(chunk, c.to))); call > chunk {
+		return call * max(1, size/call) // a remainder would be one more call, and a small one
+	}
+	if size == plain && c.slow {
+		return max(buffer.Small, min(size, c.most/4))
+	}
+	return size
+}
+
+// copyBuffer makes one read, and writes what that brought.
+func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
+	size := c.bufferSize()
+	var p []byte
+	if c.from.datagrams {
+		p = c.buffer.Exactly(size)
+	} else {
+		p = c.buffer.UpTo(min(size, max(c.most, buffer.Small, c.flow.minChunk)))
+	}
+	var watch stopwatch
+	watch.start()
+	n, readErr := c.read(p)
+	if n < 0 || n > len(p) {
+		return 0, false, errBadCount
+	}
+	reading := watch.lap()
+	if n > 0 {
+		written, err = c.write(p[:n])
+		if written != n {
+			written, err = short(written, n, err)
 		}
-		defer c.turn.Unlock()
 	}
-	granted, err := c.flow.take(ctx, c.flow.fit(n))
-	if err != nil {
-		return 0, err
+	writing := watch.lap()
+
+	c.most, c.slow = n, writing >= slowWrite
+	if n == len(p) || n >= buffer.Small {
+		c.most = 2 * n
 	}
-	part := io.LimitedReader{R: src.Reader, N: int64(granted)}
-	moved, err := dst.ReadFrom(&part)
-	src.Consumed(int64(granted) - part.N)
-	c.flow.lim.Refund(granted - int(moved))
-	return moved, err
+	if c.sizesReads {
+		c.sourceGrowth.Observe(callsize.Call{Bytes: n, Full: n == size, Busy: reading, Waited: writing})
+	}
+	if readErr == io.EOF { //nolint:errorlint // as in io.Copy, a wrapped EOF is a failure
+		return written, true, err
+	}
+	return written, false, cmp.Or(err, readErr)
 }

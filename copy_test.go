@@ -15,6 +15,7 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
 	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/zerocopy"
 )
 
 func openFile(t *testing.T, data []byte) *os.File {
@@ -28,6 +29,8 @@ type kernel struct {
 	bytes.Buffer
 	handed int64
 }
+
+func (k *kernel) ZeroCopy() *zerocopy.Sink { return zerocopy.NewSink(k) }
 
 func (k *kernel) ReadFrom(r io.Reader) (int64, error) {
 	n, err := k.Buffer.ReadFrom(r)

@@ -4,9 +4,12 @@
 // [NewReadWriter] or [NewConn], or every connection of a server or client with [NewListener] or [NewDialFunc].
 // Streams that are given the same limiter share its rate, and [Chain] puts one stream under several limits.
 //
-// A write waits for a grant and then writes that much. A read takes at most one chunk, about 10 ms of the rate, from
-// its source and pays for it before it returns, so a source with nothing to say holds no budget. In return the source
-// can run one chunk ahead for each stream, and a chunk read just before the rate drops is paid for at the new rate.
+// A write is paid for first and then passed on. A read is made first and paid for before it returns, so a source with
+// nothing to say holds no budget. In return the source can run one read ahead for each stream, and what was read just
+// before the rate drops is paid for at the new rate.
+//
+// Each call to the wrapped stream moves one chunk, about 10 ms of the rate. On TCP it moves at least one segment, and
+// where each call has a fixed cost, such as a round trip, calls grow until the stream gets its rate.
 //
 // A context, a deadline or Close ends a wait at once. The call then returns the true byte count with the context's
 // error, os.ErrDeadlineExceeded or net.ErrClosed.

@@ -2,7 +2,9 @@ package throttle
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"time"
 )
 
@@ -65,6 +67,9 @@ func take(ctx context.Context, lim Limiter, n int) (int, error) {
 func keepsContract(granted, n int) bool { return granted >= min(n, 1) && granted <= n }
 
 func failure(lim Limiter, granted, n int, err error) error {
+	if errors.Is(err, io.EOF) { // a reader would pass it on, and so make a stream that was cut look whole
+		return fmt.Errorf("throttle: %T failed with %q: %w", lim, err.Error(), io.ErrUnexpectedEOF)
+	}
 	if err != nil {
 		return err
 	}

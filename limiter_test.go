@@ -166,3 +166,12 @@ func TestACustomLimiterSeesTheContextEnd(t *testing.T) {
 		}
 	})
 }
+
+func TestALimitersEOFIsNotTheEndOfTheStream(t *testing.T) {
+	lim := custom{throttle.Chain(), func(context.Context, int) (int, error) { return 0, io.EOF }}
+	for way, copier := range copiers {
+		if _, err := copier(io.Discard, strings.NewReader("data"), lim); !errors.Is(err, io.ErrUnexpectedEOF) {
+			t.Errorf("%s: the copy ended with %v", way, err)
+		}
+	}
+}

@@ -13,8 +13,10 @@ func NewListener(ln net.Listener, limits func(net.Conn) (read, write Limiter), o
 }
 
 // NewDialFunc returns dial with every connection that it makes wrapped as by [NewListener]. The result fits
-// http.Transport.DialContext. A nil dial is that of a zero net.Dialer. As ever, the context of a dial does not govern
-// the connection.
+// http.Transport.DialContext and net.Resolver.Dial. A nil dial is that of a zero net.Dialer. As ever, the context of a
+// dial does not govern the connection.
+//
+// The connection is a *ThrottledConn, except that a net.PacketConn on a packet network stays a net.PacketConn.
 func NewDialFunc(
 	dial func(ctx context.Context, network, address string) (net.Conn, error),
 	limits func(net.Conn) (read, write Limiter),
@@ -24,7 +26,11 @@ func NewDialFunc(
 		dial = new(net.Dialer).DialContext
 	}
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		return connWrapper{limits, opts}.wrap(dial(ctx, network, address))
+		c, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return keepPacketConn(connWrapper{limits, opts}.wrap(c)), nil
 	}
 }
 
@@ -33,20 +39,23 @@ type listener struct {
 	wrapper connWrapper
 }
 
-func (l *listener) Accept() (net.Conn, error) { return l.wrapper.wrap(l.Listener.Accept()) }
+func (l *listener) Accept() (net.Conn, error) {
+	c, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return l.wrapper.wrap(c), nil
+}
 
 type connWrapper struct {
 	limits func(net.Conn) (read, write Limiter)
 	opts   []Option
 }
 
-func (w connWrapper) wrap(c net.Conn, err error) (net.Conn, error) {
-	if err != nil {
-		return nil, err
-	}
+func (w connWrapper) wrap(c net.Conn) *ThrottledConn {
 	var read, write Limiter
 	if w.limits != nil {
 		read, write = w.limits(c)
 	}
-	return NewConn(c, read, write, w.opts...), nil
+	return NewConn(c, read, write, w.opts...)
 }

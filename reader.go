@@ -12,18 +12,16 @@ type ThrottledReader struct {
 // [NewReaderAt].
 func NewReader(r io.Reader, lim Limiter, opts ...Option) *ThrottledReader {
 	t := &ThrottledReader{r: r}
-	t.flow.init(lim, carriesDatagrams(r), opts)
+	t.flow.init(reading, lim, traitsOf(r), newSettings(opts))
 	return t
 }
 
-// Read reads at most one chunk, or one whole datagram, and waits until it is paid for. If the wait is cut short, Read
-// returns the bytes together with the error, and later callers of the limiter wait for them.
-func (t *ThrottledReader) Read(p []byte) (int, error) { return t.flow.read(t.r, p) }
+// Read makes one read from the source, usually of a chunk at most, and waits until it is paid for. If the wait is cut
+// short, Read returns the bytes together with the error, and later callers of the limiter wait for them.
+func (t *ThrottledReader) Read(p []byte) (int, error) { return t.flow.read(t.r, p, traits{}) }
 
 // WriteTo copies the source to the end, and is what io.Copy calls. It spares copies as [ThrottledWriter.ReadFrom] does.
-func (t *ThrottledReader) WriteTo(w io.Writer) (int64, error) {
-	return copier{flow: &t.flow, dst: w, src: t.r, write: w.Write, read: t.Read}.run()
-}
+func (t *ThrottledReader) WriteTo(w io.Writer) (int64, error) { return t.flow.writeTo(w, t.r) }
 
 // Close ends waiting and future reads with net.ErrClosed, and closes the source if that is an io.Closer.
 // A reader that is never closed leaks nothing.
@@ -55,23 +53,26 @@ type ThrottledReaderAt struct {
 // NewReaderAt returns an io.ReaderAt of r that is limited by lim.
 func NewReaderAt(r io.ReaderAt, lim Limiter, opts ...Option) *ThrottledReaderAt {
 	t := &ThrottledReaderAt{r: r}
-	t.flow.init(lim, false, opts)
+	t.flow.init(reading, lim, traits{}, newSettings(opts))
 	return t
 }
 
-// ReadAt fills p a chunk at a time, or returns an error that says why not. It is safe for concurrent use.
+// ReadAt fills p in parts, or returns an error that says why not. It is safe for concurrent use.
 func (t *ThrottledReaderAt) ReadAt(p []byte, off int64) (total int, err error) {
-	for {
-		part, err := t.flow.admit(p[total:])
-		if err != nil {
-			return total, err
-		}
+	readAt := func(part []byte) (int, error) {
 		n, err := t.r.ReadAt(part, off+int64(total))
 		if err == nil && n < len(part) {
 			err = io.ErrUnexpectedEOF
 		}
-		n, err = t.flow.settle(part, n, err)
-		if total += n; total == len(p) || err != nil {
+		return n, err
+	}
+	for {
+		n, watch, err := t.flow.readPart(readAt, p[total:], traits{})
+		if watch.running() {
+			t.flow.timing.observe(watch.call)
+		}
+		total += n
+		if total == len(p) || err != nil {
 			return total, err
 		}
 	}

@@ -29,13 +29,13 @@ func NewReadWriter(rw io.ReadWriter, read, write Limiter, opts ...Option) *Throt
 func (t *ThrottledReadWriter) init(rw io.ReadWriter, read, write Limiter, opts []Option) {
 	t.rw = rw
 	t.turn.Init()
-	datagrams := carriesDatagrams(rw)
-	t.in.init(read, datagrams, opts)
-	t.out.init(write, datagrams, opts)
+	traits, settings := traitsOf(rw), newSettings(opts)
+	t.in.init(reading, read, traits, settings)
+	t.out.init(writing, write, traits, settings)
 }
 
 // Read behaves as [ThrottledReader.Read] does.
-func (t *ThrottledReadWriter) Read(p []byte) (int, error) { return t.in.read(t.rw, p) }
+func (t *ThrottledReadWriter) Read(p []byte) (int, error) { return t.in.read(t.rw, p, traits{}) }
 
 // Write behaves as [ThrottledWriter.Write] does, except that concurrent calls take turns.
 func (t *ThrottledReadWriter) Write(p []byte) (int, error) {
@@ -49,13 +49,11 @@ func (t *ThrottledReadWriter) Write(p []byte) (int, error) {
 
 // ReadFrom behaves as [ThrottledWriter.ReadFrom] does.
 func (t *ThrottledReadWriter) ReadFrom(r io.Reader) (int64, error) {
-	return copier{flow: &t.out, dst: t.rw, src: r, write: t.Write, read: r.Read, turn: &t.turn}.run()
+	return t.out.readFrom(t.rw, r, t.Write, &t.turn)
 }
 
 // WriteTo behaves as [ThrottledReader.WriteTo] does.
-func (t *ThrottledReadWriter) WriteTo(w io.Writer) (int64, error) {
-	return copier{flow: &t.in, dst: w, src: t.rw, write: w.Write, read: t.Read}.run()
-}
+func (t *ThrottledReadWriter) WriteTo(w io.Writer) (int64, error) { return t.in.writeTo(w, t.rw) }
 
 // Close ends waiting and future calls in both directions with net.ErrClosed, and closes the stream if that is an
 // io.Closer. It does so once; later calls return the same result.

@@ -11,20 +11,21 @@ type ThrottledWriter struct {
 // NewWriter returns a writer to w that is limited by lim.
 func NewWriter(w io.Writer, lim Limiter, opts ...Option) *ThrottledWriter {
 	t := &ThrottledWriter{w: w}
-	t.flow.init(lim, carriesDatagrams(w), opts)
+	t.flow.init(writing, lim, traitsOf(w), newSettings(opts))
 	return t
 }
 
-// Write passes p on a chunk at a time, each after its grant, or as one whole datagram. It buffers nothing, and returns
-// how much was really written. The chunks of concurrent calls may interleave; on a [ThrottledConn] they do not.
+// Write passes p on in parts, each after it is paid for, or as one whole datagram. It buffers nothing, and returns
+// how much was really written. The parts of concurrent calls may interleave; on a [ThrottledConn] they do not.
 func (t *ThrottledWriter) Write(p []byte) (int, error) {
 	return t.flow.write(t.flow.stop.Context(), t.w, p)
 }
 
-// ReadFrom copies r to the end, and is what io.Copy calls. From a regular file, also inside an io.LimitedReader, or on
-// Linux from a TCP connection, the kernel moves each grant wherever it would without the limit.
+// ReadFrom copies r to the end, and is what io.Copy calls. The kernel moves the bytes by itself if they come from a
+// regular file or, on Linux, a TCP connection, also inside an io.LimitedReader, and go to a regular file, a TCP
+// connection or the HTTP/1 ResponseWriter of net/http. No other destination's ReadFrom is called.
 func (t *ThrottledWriter) ReadFrom(r io.Reader) (int64, error) {
-	return copier{flow: &t.flow, dst: t.w, src: r, write: t.Write, read: r.Read}.run()
+	return t.flow.readFrom(t.w, r, t.Write, nil)
 }
 
 // Close ends waiting and future writes with net.ErrClosed, and closes the destination if that is an io.Closer.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/queue"
 )
 
@@ -39,6 +40,8 @@ func MustNew(rate throttle.Rate, opts ...Option) *Limiter {
 	}
 	return l
 }
+
+func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue() }) }
 
 func (l *Limiter) queue() *queue.Queue {
 	if l == nil {

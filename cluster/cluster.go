@@ -19,6 +19,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/queue"
 )
 
@@ -113,6 +114,8 @@ func (l *Limiter) tell(change func(*node)) {
 		l.report(s)
 	}
 }
+
+func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue() }) }
 
 func (l *Limiter) queue() *queue.Queue {
 	if l == nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,10 @@ import (
 func init() { redis.SetLogger(redistest.NoLog{}) }
 
 func connect(t *testing.T, o redis.Options) *redis.Client {
+	// Newer clients dial a dead server several times, with sleeps between. The oldest that we support has no such option.
+	if retries := reflect.ValueOf(&o).Elem().FieldByName("DialerRetries"); retries.IsValid() && o.MaxRetries < 0 {
+		retries.SetInt(1)
+	}
 	c := redis.NewClient(&o)
 	t.Cleanup(func() { _ = c.Close() })
 	return c

@@ -4,7 +4,7 @@ import (
 	"container/heap"
 	"math"
 
-	"github.com/throttle/throttle/internal/amount"
+	"github.com/throttle/throttle/internal/callsize"
 )
 
 const (
@@ -46,6 +46,7 @@ type player struct {
 	spentTo  float64 // with a seat: what is set aside for it lies between this and the level
 	era      int64   // a position from another era is void
 	round    int64   // the last in which it had a seat
+	minGrant int64   // of its present caller
 	got      int64   // the last grant
 
 	// These hold while it is in the line.
@@ -64,7 +65,12 @@ func (d *dealer) size(p *player) int64 {
 		total += p.weight
 	}
 	turns := total / p.weight * max(1, p.share.callers.Load())
-	return amount.Crowded(d.chunk, amount.RateOf(d.chunk), int(min(turns, math.MaxInt32)))
+	return callsize.Crowded(d.chunk, callsize.RateOf(d.chunk), int(min(turns, math.MaxInt32)))
+}
+
+// grant returns how much of n the present caller of p is to get in one turn.
+func (d *dealer) grant(p *player, n int64) int64 {
+	return min(n, max(d.size(p), min(p.minGrant, d.chunk)))
 }
 
 // arrive brings the position of p up to date. Time away earns nothing.
@@ -89,7 +95,7 @@ func (d *dealer) room(p *player) float64 { return (d.level - p.position) * float
 // queue and take seats, most of each round would be set aside for shares that do not want it.
 func (d *dealer) spend(p *player, n int64) int64 {
 	d.arrive(p)
-	n = min(n, d.size(p))
+	n = d.grant(p, n)
 	room := d.room(p)
 	if n > d.dealt || room < 0 || p.regular && room < float64(n) {
 		return 0
@@ -140,7 +146,7 @@ func (d *dealer) next() *player {
 		}
 	}
 	d.level = max(d.level, p.position)
-	n := min(p.asked, d.size(p))
+	n := d.grant(p, p.asked)
 	if n <= d.held() && float64(n) <= d.room(p) {
 		d.takeBack(float64(n - d.free)) // out of the line it could spend these, so it need not wait for others
 	}
@@ -193,7 +199,7 @@ func (d *dealer) takeBack(n float64) {
 // order returns how much to ask of the parent. A share that is alone asks for no more than it would directly.
 func (d *dealer) order() int64 {
 	if p := d.line[0]; len(d.line) == 1 && d.seated == 0 {
-		return max(1, min(p.asked, d.size(p))-d.free)
+		return max(1, d.grant(p, p.asked)-d.free)
 	}
 	return d.chunk
 }

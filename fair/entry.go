@@ -10,6 +10,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/probe"
 )
 
@@ -63,3 +64,5 @@ func (e *entry[K]) Charge(n int) {
 
 func (e *entry[K]) Refund(n int) { e.lim.Refund(n) }
 func (e *entry[K]) Chunk() int   { return e.lim.Chunk() }
+
+func (e *entry[K]) State() facts.State { return facts.Of(e.lim).State() }

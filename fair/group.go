@@ -93,6 +93,7 @@ func (g *Group) take(ctx context.Context, s *Share, n int64) (int64, error) {
 		}
 	}
 	g.lock()
+	s.player.minGrant = interrupt.MinGrant(ctx)
 	if got := g.dealer.spend(&s.player, n); got > 0 {
 		g.unlock()
 		return got, nil

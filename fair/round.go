@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/amount"
+	"github.com/throttle/throttle/internal/callsize"
 )
 
 const (
@@ -42,7 +43,7 @@ func (w *stopwatch) judge(n, chunk int64, from, to time.Time) (v verdict) {
 		v = contended
 	case age > maxRound:
 		v = quiet
-	case age > minRound && w.granted < amount.Over(amount.RateOf(chunk), age).Floor():
+	case age > minRound && w.granted < amount.Over(callsize.RateOf(chunk), age).Floor():
 		v = calm
 	default:
 		return goesOn

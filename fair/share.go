@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/amount"
+	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/interrupt"
 )
 
@@ -46,6 +47,15 @@ func (g *Group) Share(weight int) (*Share, error) {
 	s.player = player{share: s, weight: int64(weight), era: -1, round: math.MinInt64 / 2, index: -1}
 	s.turn.Init()
 	return s, nil
+}
+
+func init() {
+	facts.Register(func(s *Share) facts.Source {
+		if s.unmade() {
+			return facts.Of(nil)
+		}
+		return facts.Of(s.group.parent)
+	})
 }
 
 func (s *Share) unmade() bool { return s == nil || s.group == nil }
@@ -148,7 +158,7 @@ func (s *Share) Refund(n int) {
 // Chunk implements [throttle.Limiter].
 func (s *Share) Chunk() int {
 	if s.unmade() {
-		return amount.MaxChunk
+		return callsize.MaxChunk
 	}
 	s.group.lock()
 	defer s.group.unlock()

@@ -13,6 +13,7 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/amount"
 	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/queue"
 )
 
@@ -74,6 +75,8 @@ func MustNew(rate throttle.Rate, opts ...Option) *Limiter {
 // If ctx ends during the wait, Throttle returns its error at once and gives back what it had collected, up to one
 // budget. As in Hadoop, a call that need not wait succeeds even if ctx has ended, and n <= 0 does nothing.
 func (l *Limiter) Throttle(ctx context.Context, n int) error { return l.queue().TakeAll(ctx, n) }
+
+func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue() }) }
 
 func (l *Limiter) queue() *queue.Queue {
 	if l == nil {

@@ -24,6 +24,7 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
 	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/zerocopy"
 	"github.com/throttle/throttle/throttlehttp"
 )
 
@@ -167,6 +168,8 @@ type sendfiler struct {
 	net.Conn
 	handed *atomic.Int64
 }
+
+func (s sendfiler) ZeroCopy() *zerocopy.Sink { return zerocopy.NewSink(s) }
 
 func (s sendfiler) ReadFrom(r io.Reader) (int64, error) {
 	if lr, ok := r.(*io.LimitedReader); ok {

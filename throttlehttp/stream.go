@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/throttle/throttle/internal/zerocopy"
 )
 
 func hasBody(body io.ReadCloser) bool { return body != nil && body != http.NoBody }
@@ -19,9 +21,6 @@ type stream struct {
 
 func (s stream) Write(p []byte) (int, error) { return s.w.Write(p) }
 
-// ReadFrom leads to the server's own, and so to sendfile.
-func (s stream) ReadFrom(r io.Reader) (int64, error) { return io.Copy(s.w, r) }
-
 func (s stream) CloseWrite() error {
 	if c, ok := s.w.(interface{ CloseWrite() error }); ok {
 		return c.CloseWrite()
@@ -34,3 +33,6 @@ func (stream) RemoteAddr() net.Addr             { return nil }
 func (stream) SetDeadline(time.Time) error      { return nil }
 func (stream) SetReadDeadline(time.Time) error  { return nil }
 func (stream) SetWriteDeadline(time.Time) error { return nil }
+
+// ZeroCopy implements zerocopy.Forwarder.
+func (s stream) ZeroCopy() *zerocopy.Sink { return zerocopy.FindSink(s.w) }

@@ -4,6 +4,8 @@ import (
 	"io"
 	"os"
 	"sync/atomic"
+
+	"github.com/throttle/throttle/internal/zerocopy"
 )
 
 // An output is standard output with a count of what has reached it.
@@ -34,3 +36,6 @@ func (o *output) ReadFrom(r io.Reader) (n int64, err error) {
 	o.written.Add(n + rest)
 	return n + rest, err
 }
+
+// ZeroCopy implements zerocopy.Forwarder.
+func (o *output) ZeroCopy() *zerocopy.Sink { return zerocopy.NewSink(o) }

@@ -1,4 +1,4 @@
-// Package buffer sizes the buffer of a copy: large while the source keeps filling it, and small otherwise.
+// Package buffer pools the buffers of copies, and bounds the memory of the large ones.
 package buffer
 
 import (
@@ -9,7 +9,7 @@ import (
 const (
 	// Small is the least size of a buffer, and that of io.Copy's.
 	Small = 32 << 10
-	sizes = 6 // doubling from Small, up to 1 MiB
+	sizes = 10 // doubling from Small, up to 16 MiB
 	// allowance is the most that all the large buffers of a process hold. A source can fall silent just after it
 	// filled a buffer, and then pins the next.
 	allowance = 32 << 20
@@ -23,29 +23,49 @@ var (
 // A Buffer belongs to one copy. The zero value is ready for use.
 type Buffer struct {
 	p    *[]byte
-	step int // the length is Small << step
+	step int    // the length is Small << step
+	own  []byte // of Exactly
 }
 
-// Next returns the space for a read, given how much the last one brought and how much is worth reading at once.
-func (b *Buffer) Next(last, chunk int) []byte {
-	step := 0
-	for step+1 < sizes && Small<<step <= last && Small<<step < chunk {
+// Fit returns the size of the buffer for n bytes, which is less than n only for the largest.
+func Fit(n int) int { return Small << stepFor(n) }
+
+func stepFor(n int) (step int) {
+	for step+1 < sizes && Small<<step < n {
 		step++
 	}
-	if b.p != nil && step == b.step {
-		return *b.p
+	return step
+}
+
+// UpTo returns the space for a read of n bytes. It is shorter beyond the largest size, and while the allowance is used
+// up.
+func (b *Buffer) UpTo(n int) []byte {
+	if step := stepFor(n); b.p == nil || step != b.step {
+		b.Release()
+		if size := int64(Small << step); step > 0 && lent.Add(size) > allowance {
+			lent.Add(-size)
+			step = 0
+		}
+		b.fill(step)
 	}
-	b.Release()
-	if size := int64(Small << step); step > 0 && lent.Add(size) > allowance {
-		lent.Add(-size)
-		step = 0
+	return (*b.p)[:min(n, len(*b.p))]
+}
+
+// Exactly is UpTo for a read that must not be cut short, and so ignores the allowance.
+func (b *Buffer) Exactly(n int) []byte {
+	if len(b.own) != n {
+		b.own = make([]byte, n)
 	}
+	return b.own
+}
+
+func (b *Buffer) fill(step int) {
 	b.step = step
-	if b.p, _ = pools[step].Get().(*[]byte); b.p == nil {
+	b.p, _ = pools[step].Get().(*[]byte)
+	if b.p == nil {
 		p := make([]byte, Small<<step)
 		b.p = &p
 	}
-	return *b.p
 }
 
 // Release gives the space back.

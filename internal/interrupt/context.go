@@ -17,6 +17,7 @@ type Context struct {
 	cancel          context.CancelCauseFunc
 	ended           atomic.Bool     // set just before cancel, and cheaper to ask
 	user            context.Context // nil if it can never end
+	minGrant        int
 
 	callers  atomic.Int32
 	watching atomic.Bool
@@ -24,8 +25,8 @@ type Context struct {
 	unwatch  func() bool
 }
 
-func newContext(user context.Context) *Context {
-	c := new(Context)
+func newContext(user context.Context, minGrant int) *Context {
+	c := &Context{minGrant: minGrant}
 	c.Context, c.cancel = context.WithCancelCause(context.WithoutCancel(user))
 	if user.Done() != nil {
 		c.user = user
@@ -45,6 +46,25 @@ func (c *Context) Plain() bool { return c.user == nil && !c.ended.Load() }
 func Live(ctx context.Context) bool {
 	c, ok := ctx.(*Context)
 	return ok && c.Plain()
+}
+
+type wrapperKey struct{}
+
+// Value implements context.Context.
+func (c *Context) Value(key any) any {
+	if key == (wrapperKey{}) {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+// MinGrant returns the size below which a crowd should not shrink a grant for the caller of ctx, or zero. It travels
+// in the context so that it also passes through a user's limiter that wraps one of ours.
+func MinGrant(ctx context.Context) int64 {
+	if c, ok := ctx.Value(wrapperKey{}).(*Context); ok {
+		return int64(c.minGrant)
+	}
+	return 0
 }
 
 // Err implements context.Context.

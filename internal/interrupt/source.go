@@ -13,8 +13,9 @@ import (
 // A Source holds the Context of one direction of a wrapper. It replaces the Context only when a deadline that has
 // passed is moved.
 type Source struct {
-	current atomic.Pointer[Context]
-	user    context.Context
+	current  atomic.Pointer[Context]
+	user     context.Context
+	minGrant int
 
 	mu       sync.Mutex
 	deadline time.Time
@@ -23,10 +24,10 @@ type Source struct {
 	closed   bool
 }
 
-// Init prepares s to follow the user's context.
-func (s *Source) Init(user context.Context) {
-	s.user = user
-	s.current.Store(newContext(user))
+// Init prepares s to follow the user's context. Its contexts answer [MinGrant] with minGrant.
+func (s *Source) Init(user context.Context, minGrant int) {
+	s.user, s.minGrant = user, minGrant
+	s.current.Store(newContext(user, minGrant))
 }
 
 // Context returns the context for a call that starts now.
@@ -41,6 +42,13 @@ func (s *Source) SetDeadline(t time.Time) {
 	}
 	s.deadline = t
 	s.check()
+}
+
+// Deadline returns what SetDeadline was last given.
+func (s *Source) Deadline() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.deadline
 }
 
 func (s *Source) ring() {
@@ -66,7 +74,7 @@ func (s *Source) check() {
 	}
 	if s.expired {
 		s.expired = false
-		s.current.Store(newContext(s.user))
+		s.current.Store(newContext(s.user, s.minGrant))
 	}
 }
 
@@ -80,7 +88,7 @@ func (s *Source) Close(cause error) {
 	}
 	c := s.Context()
 	if c.Context.Err() != nil {
-		c = newContext(s.user)
+		c = newContext(s.user, s.minGrant)
 	}
 	c.end(cause)
 	s.current.Store(c)

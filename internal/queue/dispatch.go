@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/amount"
+	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/clock"
 )
 
@@ -38,7 +39,7 @@ func (q *Queue) lock() {
 
 // unlock serves the waiters that are due, sets the alarm for the next or reopens the fast path, and frees the mutex.
 func (q *Queue) unlock() {
-	chunk := amount.Crowded(q.fullChunk, int64(q.rate), q.line.len)
+	chunk := callsize.Crowded(q.fullChunk, int64(q.rate), q.line.len)
 	crowded := q.line.len > 1
 	var wait time.Duration
 	var served *waiter
@@ -93,6 +94,7 @@ func (q *Queue) ring() {
 
 // serve gives c what the budget allows, and returns how long it has yet to wait.
 func (q *Queue) serve(c *claim, chunk int64, crowded bool) time.Duration {
+	chunk = min(max(chunk, c.minGrant), q.fullChunk)
 	n, wait := q.budget.Grant(Request{N: c.left, Chunk: chunk, Whole: c.whole, Crowded: crowded})
 	c.left -= n
 	c.got += n

@@ -4,11 +4,13 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/amount"
+	"github.com/throttle/throttle/internal/callsize"
 )
 
 // A claim is the progress of one call.
 type claim struct {
 	left, got int64
+	minGrant  int64 // a crowd does not shrink the chunk below this
 	whole     bool
 }
 
@@ -45,7 +47,7 @@ func (l *line) insert(c claim, prev *waiter, now time.Duration) *waiter {
 	}
 	*w = waiter{claim: c, prev: prev, next: *l.after(prev), since: now, ready: w.ready}
 	*l.after(prev), *l.before(w.next) = w, w
-	w.asked = min(c.left, amount.MaxChunk)
+	w.asked = min(c.left, callsize.MaxChunk)
 	l.len++
 	l.asked += w.asked
 	return w

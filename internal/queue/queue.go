@@ -12,7 +12,9 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/amount"
+	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/interrupt"
 	"github.com/throttle/throttle/internal/probe"
 )
@@ -31,8 +33,9 @@ var ErrNotMade = errors.New("a nil or zero limiter limits nothing and cannot be 
 type Queue struct {
 	// spare is what is left of lent. It is zero while anyone waits or the queue is paused or locked, so the fast
 	// path never overtakes.
-	spare atomic.Int64
-	chunk atomic.Int64
+	spare  atomic.Int64
+	chunk  atomic.Int64
+	stated atomic.Int64 // the rate, for State
 
 	member probe.Member
 
@@ -87,7 +90,7 @@ func (q *Queue) Take(ctx context.Context, n int) (int, error) {
 	if q == nil || q.takeSpare(int64(n)) {
 		return n, nil
 	}
-	return q.wait(ctx, claim{left: int64(n)})
+	return q.wait(ctx, claim{left: int64(n), minGrant: interrupt.MinGrant(ctx)})
 }
 
 func (q *Queue) rested() bool {
@@ -185,7 +188,7 @@ func (q *Queue) Refund(n int) {
 // Chunk implements throttle.Limiter.
 func (q *Queue) Chunk() int {
 	if q == nil {
-		return amount.MaxChunk
+		return callsize.MaxChunk
 	}
 	return int(q.chunk.Load())
 }
@@ -214,10 +217,11 @@ func (q *Queue) Update(change func(waiters int) throttle.Rate) {
 
 func (q *Queue) useRate(r throttle.Rate) {
 	q.rate, q.budget = r, q.limited
+	q.stated.Store(int64(r))
 	if r == throttle.Unlimited {
 		q.budget = boundless{}
 	}
-	q.fullChunk = amount.Chunk(int64(r), q.budget.Burst())
+	q.fullChunk = callsize.Chunk(int64(r), q.budget.Burst())
 }
 
 // Rate returns the rate, which a pause does not change.
@@ -228,6 +232,14 @@ func (q *Queue) Rate() throttle.Rate {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.rate
+}
+
+// State implements facts.Source.
+func (q *Queue) State() facts.State {
+	if q == nil {
+		return facts.State{Rate: facts.Unlimited}
+	}
+	return facts.State{Rate: q.stated.Load()}
 }
 
 // SetPaused stops or restarts both the grants and the budget's time.

@@ -1,9 +1,18 @@
-package amount
+// Package callsize is the policy for the size of reads and writes: the chunk that a limiter suggests, and how a stream
+// grows its calls beyond that.
+package callsize
 
-import "time"
+import (
+	"time"
+
+	"github.com/throttle/throttle/internal/amount"
+)
 
 // MaxChunk is the largest chunk, even without a limit, so that a long copy comes back to see a new rate.
 const MaxChunk = 4 << 20
+
+// Segment is the payload of a full TCP packet on Ethernet.
+const Segment = 1448
 
 const (
 	chunkTime = 10 * time.Millisecond
@@ -18,16 +27,21 @@ const (
 
 // Chunk returns the size of one read or write at a rate, when it has the limiter to itself.
 func Chunk(rate, burst int64) int64 {
-	return max(1, min(Over(rate, chunkTime).Floor(), burst, MaxChunk))
+	return max(1, min(amount.Over(rate, chunkTime).Floor(), burst, MaxChunk))
 }
 
 // RateOf returns the least rate that has a chunk of the given size.
-func RateOf(chunk int64) int64 { return min(chunk, MaxChunk) * int64(time.Second/chunkTime) }
+func RateOf(chunk int64) int64 {
+	if chunk <= 1 {
+		return 1
+	}
+	return min(chunk, MaxChunk) * int64(time.Second/chunkTime)
+}
 
 // Crowded shrinks a chunk so that all of the waiters have a turn in about one round.
 func Crowded(chunk, rate int64, waiters int) int64 {
 	if waiters <= int(round/chunkTime) {
 		return chunk
 	}
-	return min(chunk, max(crowdedChunk, rate/maxTurns, Over(rate, round).Floor()/int64(waiters)))
+	return min(chunk, max(crowdedChunk, rate/maxTurns, amount.Over(rate, round).Floor()/int64(waiters)))
 }

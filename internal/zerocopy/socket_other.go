@@ -1,6 +1,6 @@
 //go:build !linux
 
-package ready
+package zerocopy
 
 import "io"
 

@@ -1,4 +1,4 @@
-package ready
+package zerocopy
 
 import (
 	"io"

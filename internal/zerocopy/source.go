@@ -1,5 +1,6 @@
-// Package ready finds out how much a source can deliver without blocking, where the kernel can move that by itself.
-package ready
+// Package zerocopy finds the sources and destinations between which the kernel can move bytes by itself, with sendfile,
+// splice or copy_file_range.
+package zerocopy
 
 import (
 	"io"

@@ -1,0 +1,56 @@
+package throttle
+
+import (
+	"cmp"
+	"io"
+
+	"github.com/throttle/throttle/internal/callsize"
+)
+
+// read makes one read from r, and then pays for it. Paying first would let idle sources hold the budget. The traits
+// are those of the consumer, where it is known.
+func (f *flow) read(r io.Reader, p []byte, to traits) (int, error) {
+	f.timing.endRead(len(p) > f.chunk())
+	n, watch, err := f.readPart(r.Read, p, to)
+	if watch.running() {
+		f.timing.returnRead(watch)
+	}
+	return n, err
+}
+
+// readPart reads into as much of p as one call may move, and pays. It times the call only if p is more than a chunk.
+func (f *flow) readPart(read func([]byte) (int, error), p []byte, to traits) (n int, watch stopwatch, err error) {
+	if _, err := f.take(f.stop.Context(), 0); err != nil { // waits out a pause and unpaid charges
+		return 0, watch, err
+	}
+	step, size := f.chunk(), len(p)
+	var full bool
+	if size > step && !f.datagrams {
+		step = max(step, f.floor(step, to))
+		size, full = f.timing.part(size, step)
+		watch.start()
+	}
+	n, readErr := read(p[:size])
+	if n < 0 || n > size {
+		return 0, stopwatch{}, errBadCount
+	}
+	busy := watch.lap()
+	err = f.pay(n, step)
+	watch.call = callsize.Call{Bytes: n, Full: full && n == size, Busy: busy, Waited: watch.lap()}
+	return n, watch, cmp.Or(readErr, err) // an interruption comes again on the next call; the source's error may not
+}
+
+// pay waits for n bytes that were read, in steps. If the wait is cut short, the limiter is charged the rest: a debt
+// kept in the wrapper would vanish with it.
+func (f *flow) pay(n, step int) error {
+	ctx := f.stop.Context()
+	for n > 0 {
+		granted, err := f.take(ctx, min(n, step))
+		if err != nil {
+			f.lim.Charge(n)
+			return err
+		}
+		n -= granted
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+package callsize
+
+import "time"
+
+const (
+	// minCost is the least time in a call that is worth larger calls.
+	minCost = time.Millisecond
+	// Calls may grow until the stream waits growBelow times as long as it is busy. A limiter saves up only a burst while
+	// the stream is busy, so with a shorter wait, a cost above the burst time would lose much of the rate.
+	growBelow = 2
+	// Halving a call turns a wait of shrinkAbove into one that is still above growBelow, so the size does not swing.
+	shrinkAbove = 6
+	// Calls may grow while the fixed cost is at least 1/growPart of the busy time, and shrink below half of that.
+	growPart = 8
+	// minChange is the least ratio between two speeds that counts as a difference.
+	minChange = 1.05
+	// remeasure is how many slow calls pass before one of the smallest size shows whether the fixed cost is still there.
+	remeasure = 64
+	maxSize   = 64 << 20
+)
+
+// A Call is the record of one read or write.
+type Call struct {
+	Bytes  int
+	Full   bool          // the size was what limited it, and not the caller's buffer or the source
+	Waited time.Duration // for the limiter
+	Busy   time.Duration // in the stream, and for a read in its consumer
+}
+
+func (c Call) speed() float64 { return float64(c.Bytes) / (c.Waited + c.Busy).Seconds() }
+
+// Growth enlarges the calls of a stream that pays a fixed cost for each, such as a round trip. It has no lock and reads
+// no clock. The zero value is ready for use.
+//
+// It models the busy time of a call as a fixed cost plus a cost for each byte, and draws that line through a call of
+// the smallest size and the latest one. A link that is only slow has no fixed cost, so its calls stay small.
+//
+// A doubling that does not raise the speed is taken back. Larger calls can even lower it: on a link twice as fast as
+// the limit, a call of 200 ms of the rate takes 100 ms, of which a bucket saves up only 50.
+type Growth struct {
+	doublings int
+	smallest  Call    // zero until a call of the smallest size was slow
+	before    float64 // the speed before the last doubling
+	onTrial   bool    // that doubling has not been judged yet
+	failed    bool    // it was taken back, and is not tried again until the speed changes
+	slowCalls int     // since smallest was measured
+}
+
+// Size returns the size of a call, given the smallest. It is a multiple of that, so it follows a new rate at once.
+func (g *Growth) Size(smallest int) int {
+	if g.slowCalls >= remeasure {
+		return smallest
+	}
+	return int(max(int64(smallest), min(int64(min(smallest, maxSize))<<g.doublings, maxSize)))
+}
+
+// Part returns how many of n bytes to move in the next call. Grown calls divide n evenly, and may be a quarter above
+// Size for that, because a small remainder would pay the whole fixed cost too.
+func (g *Growth) Part(n, smallest int) int {
+	size := g.Size(smallest)
+	if size == smallest || n <= size {
+		return min(n, size)
+	}
+	parts := max(n/size, (n-1)/(size+size/4)+1)
+	return (n-1)/parts + 1
+}
+
+// Observe takes in a call that has ended.
+func (g *Growth) Observe(c Call) {
+	if c.Bytes == 0 {
+		return
+	}
+	streamBound := c.Busy >= minCost && c.Waited/growBelow < c.Busy
+	if g.doublings == 0 {
+		g.start(c, streamBound)
+		return
+	}
+	if g.slowCalls >= remeasure {
+		g.smallest, g.slowCalls = c, 0
+		return
+	}
+	if streamBound {
+		g.slowCalls++
+	}
+	switch fixed := g.fixedCost(c); {
+	case c.Busy < minCost, c.Waited/shrinkAbove > c.Busy, fixed < c.Busy/(2*growPart):
+		g.doublings, g.onTrial = g.doublings-1, false
+	case !c.Full:
+	case g.onTrial && c.speed() < g.before*minChange:
+		g.doublings, g.onTrial, g.failed = g.doublings-1, false, true
+	case g.failed && c.speed() < g.before*minChange && g.before < c.speed()*minChange:
+	case streamBound && fixed >= c.Busy/growPart && c.Bytes < maxSize:
+		g.doublings, g.before, g.onTrial, g.failed = g.doublings+1, c.speed(), true, false
+	default:
+		g.onTrial = false
+	}
+	if g.doublings == 0 {
+		*g = Growth{}
+	}
+}
+
+// start doubles the size after two slow calls in a row. One alone may be a stall, which would pass for a fixed cost.
+func (g *Growth) start(c Call, streamBound bool) {
+	switch {
+	case !c.Full:
+	case !streamBound:
+		g.smallest = Call{}
+	case g.smallest.Bytes == 0:
+		g.smallest = c
+	default:
+		if c.Busy < g.smallest.Busy {
+			g.smallest = c
+		}
+		g.doublings = 1
+	}
+}
+
+// fixedCost estimates the part of the busy time of c that a call of no bytes would also take.
+func (g *Growth) fixedCost(c Call) time.Duration {
+	ratio := float64(c.Bytes) / float64(g.smallest.Bytes)
+	if ratio < 1.5 { // the two calls are too much alike to draw a line through
+		return min(c.Busy, g.smallest.Busy)
+	}
+	return time.Duration((float64(g.smallest.Busy)*ratio - float64(c.Busy)) / (ratio - 1))
+}

@@ -1,0 +1,35 @@
+package throttle
+
+import "context"
+
+// An Option changes how a wrapper is made.
+type Option func(*settings)
+
+type settings struct {
+	ctx      context.Context
+	minChunk int
+}
+
+func newSettings(opts []Option) settings {
+	s := settings{ctx: context.Background()}
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return s
+}
+
+// WithContext makes a wrapper's waits, and all its later reads and writes, fail with the error of ctx once that has
+// ended. It does not interrupt a call that is blocked inside the wrapped stream; Close does, where the stream allows.
+func WithContext(ctx context.Context) Option {
+	return func(s *settings) {
+		if ctx != nil {
+			s.ctx = ctx
+		}
+	}
+}
+
+// WithMinChunk makes each call to the wrapped stream at least n bytes long, where the caller has that many. Only a
+// write that would otherwise miss its deadline sends less. With n <= 0 it does nothing.
+//
+// A wrapper finds by itself that calls cost time. Use this where they cost something else, such as a fee or a header.
+func WithMinChunk(n int) Option { return func(s *settings) { s.minChunk = max(n, 0) } }

@@ -1,0 +1,64 @@
+package throttle
+
+import (
+	"net"
+	"strings"
+)
+
+// traits are the properties of a wrapped stream that decide how large its calls may be.
+type traits struct {
+	datagrams bool // splitting a write, or shortening a read, would damage a message
+	tcp       bool // each write, however small, costs the headers of a packet
+	socket    bool // it ends in a kernel socket, whose buffer makes the time of a write say nothing about its cost
+}
+
+func traitsOf[S any](stream S) traits {
+	switch s := any(stream).(type) {
+	case *ThrottledReader:
+		return s.flow.traits
+	case *ThrottledWriter:
+		return s.flow.traits
+	case *ThrottledReadWriter:
+		return s.in.traits
+	case net.Conn:
+		return connTraits(s)
+	}
+	return traits{}
+}
+
+func connTraits(c net.Conn) (t traits) {
+	switch network(c) {
+	case "udp", "udp4", "udp6", "ip", "ip4", "ip6", "unixgram", "unixpacket":
+		t.datagrams = true
+	case "tcp", "tcp4", "tcp6":
+		t.tcp = true
+	}
+	switch innermost(c).(type) {
+	case *net.TCPConn, *net.UnixConn:
+		t.socket = true
+	}
+	return t
+}
+
+func network(c net.Conn) string {
+	addr := c.LocalAddr()
+	if addr == nil {
+		addr = c.RemoteAddr()
+	}
+	if addr == nil {
+		return ""
+	}
+	name, _, _ := strings.Cut(addr.Network(), ":")
+	return name
+}
+
+// innermost returns the connection below any tls.Conn, ThrottledConn and the like.
+func innermost(c net.Conn) net.Conn {
+	for {
+		wrapper, ok := c.(interface{ NetConn() net.Conn })
+		if !ok {
+			return c
+		}
+		c = wrapper.NetConn()
+	}
+}
