@@ -23,7 +23,7 @@ type section struct {
 
 var sections = []section{
 	{"calls", calls}, {"cpu", transferCPU}, {"accuracy", accuracy}, {"wake", wake}, {"streams", streams},
-	{"fair", fairness}, {"command", command}, {"cluster", shared},
+	{"sftp", sftpTransfers}, {"packets", packets}, {"fair", fairness}, {"command", command}, {"cluster", shared},
 }
 
 // roles run only when named: the other ends of transfers, and the data for a plot.
