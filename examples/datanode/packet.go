@@ -35,14 +35,14 @@ func receiveBlock(r io.Reader) (block []byte, err error) {
 	for {
 		var header struct{ Size, Sum uint32 }
 		if err := binary.Read(r, binary.BigEndian, &header); err != nil {
-			return block, err
+			return block, unexpected(err)
 		}
 		if header.Size > packetSize {
 			return block, fmt.Errorf("a packet of %d bytes is too large", header.Size)
 		}
 		data := buf[:header.Size]
 		if _, err := io.ReadFull(r, data); err != nil {
-			return block, err
+			return block, unexpected(err)
 		}
 		if crc32.Checksum(data, castagnoli) != header.Sum {
 			return block, errors.New("a packet has a wrong checksum")
@@ -52,4 +52,12 @@ func receiveBlock(r io.Reader) (block []byte, err error) {
 		}
 		block = append(block, data...)
 	}
+}
+
+// unexpected turns io.EOF into a failure, because only the empty packet ends a block.
+func unexpected(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
 }
