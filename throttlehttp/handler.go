@@ -19,8 +19,15 @@ import (
 // It calls limits once for each request. Either limiter may be nil, and so may limits.
 //
 // A limited body fails once the request's context has ended, waiting or not, so put middleware that answers a timeout
-// outside this handler. A wait also ends at a deadline set through [http.ResponseController]. Flush, Hijack and sendfile
-// work wherever they did. A hijacked connection keeps both limits, and outlives the context.
+// outside this handler. A wait also ends at a deadline set through [http.ResponseController]. Flush, Hijack and
+// sendfile work wherever they did. A hijacked connection keeps both limits, and outlives the context.
+//
+// Once the limit has cut a response, later writes fail too, and the connection or HTTP/2 stream is reset when next
+// returns. If outer middleware hides the connection, the handler answers 503 or, when it is too late for that, panics
+// with [http.ErrAbortHandler]. An error status that next set is left to stand if none of its body was sent.
+//
+// [http.MaxBytesReader] closes the connection only if it is given the server's own writer, so put
+// [http.MaxBytesHandler] outside this handler.
 func NewHandler(next http.Handler, limits func(*http.Request) (read, write throttle.Limiter)) http.Handler {
 	if limits == nil {
 		return next
@@ -35,21 +42,32 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 		if r.Method == http.MethodHead {
 			bodyLimit = nil // the server discards it
 		}
-		rw := &responseWriter{ResponseWriter: w, out: throttle.NewConn(stream{w: w}, nil, bodyLimit, follow(r, bodyLimit))}
+		rw := &responseWriter{ResponseWriter: w, sink: sink{stream: stream{w: w}}}
+		rw.out = throttle.NewConn(&rw.sink, nil, bodyLimit, follow(r, bodyLimit))
 		defer dropDeadlines(rw.out)
 
-		inner := *r
-		defer func() { r.MultipartForm = inner.MultipartForm }() // where the server looks for files to remove
-		if hasBody(r.Body) {
-			rw.in = throttle.NewConn(stream{ReadCloser: r.Body}, read, nil, follow(r, read))
+		// A deferred call also covers a handler that panics on a failed write, as httputil.ReverseProxy does.
+		returned := false
+		defer func() {
+			if rw.looksWhole() && !rw.abort(r) && returned {
+				panicToAbort(r.Context())
+			}
+		}()
+
+		inner := r
+		if read != nil && hasBody(r.Body) {
+			src := &source{Reader: r.Body}
+			rw.in = throttle.NewConn(stream{ReadCloser: readCloser{src, r.Body}}, read, nil, follow(r, read))
 			defer dropDeadlines(rw.in)
-			inner.Body = struct{ io.ReadCloser }{rw.in}
+			inner = withBody(r, limitedBody{rw.in, src})
+			defer copyResults(r, inner)
 		}
 		if canHijack(w) {
-			next.ServeHTTP(hijacker{rw, read, write}, &inner)
+			next.ServeHTTP(hijacker{rw, read, write}, inner)
 		} else {
-			next.ServeHTTP(rw, &inner)
+			next.ServeHTTP(rw, inner)
 		}
+		returned = true
 	})
 }
 
@@ -63,35 +81,6 @@ func follow(r *http.Request, lim throttle.Limiter) throttle.Option {
 
 // dropDeadlines stops the timers that would keep a finished request in memory.
 func dropDeadlines(c *throttle.ThrottledConn) { _ = c.SetDeadline(time.Time{}) }
-
-type responseWriter struct {
-	http.ResponseWriter
-	in, out *throttle.ThrottledConn // in is nil if the request has no body
-}
-
-func (w *responseWriter) Write(p []byte) (int, error)         { return w.out.Write(p) }
-func (w *responseWriter) ReadFrom(r io.Reader) (int64, error) { return w.out.ReadFrom(r) }
-func (w *responseWriter) Unwrap() http.ResponseWriter         { return w.ResponseWriter }
-func (w *responseWriter) Flush()                              { _ = w.FlushError() }
-func (w *responseWriter) FlushError() error                   { return w.control().Flush() }
-
-func (w *responseWriter) control() *http.ResponseController {
-	return http.NewResponseController(w.ResponseWriter)
-}
-
-func (w *responseWriter) SetReadDeadline(t time.Time) error {
-	if err := w.control().SetReadDeadline(t); err != nil || w.in == nil {
-		return err
-	}
-	return w.in.SetReadDeadline(t)
-}
-
-func (w *responseWriter) SetWriteDeadline(t time.Time) error {
-	if err := w.control().SetWriteDeadline(t); err != nil {
-		return err
-	}
-	return w.out.SetWriteDeadline(t)
-}
 
 // canHijack looks as far as a ResponseController does, which would otherwise unwrap its way to the bare connection.
 func canHijack(w http.ResponseWriter) bool {
@@ -118,6 +107,7 @@ func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	h.hijacked.Store(true)
 	c := throttle.NewConn(bare, h.read, h.write)
 	// What the server has read ahead must stay in the buffer, where WebSocket libraries look for it.
 	ahead, _ := buf.Peek(buf.Reader.Buffered())

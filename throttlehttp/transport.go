@@ -12,7 +12,10 @@ import (
 // may limits. A nil base is http.DefaultTransport.
 //
 // A body is charged as it is sent, once for each attempt. A wait ends with the request's context, except on a
-// connection that was upgraded, which keeps both limits. A response that base decompresses is counted after that.
+// connection that was upgraded, which keeps both limits. A file that is uploaded under a limit does not use sendfile.
+//
+// If base is an [*http.Transport], a gzip response is counted as it travels, and then decompressed as base would have
+// done. What any other base decompresses is counted after that.
 func NewTransport(base http.RoundTripper, limits func(*http.Request) (read, write throttle.Limiter)) http.RoundTripper {
 	if base == nil {
 		base = http.DefaultTransport
@@ -30,19 +33,19 @@ type transport struct {
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	read, write := t.limits(req)
-	limit := func(body io.ReadCloser, lim throttle.Limiter) io.ReadCloser {
-		if lim == nil || !hasBody(body) {
-			return body
-		}
-		return throttle.NewReader(body, lim, throttle.WithContext(req.Context()))
-	}
 	out := *req
-	out.Body = limit(req.Body, write)
+	out.Body = limitBody(req.Context(), req.Body, write)
 	if req.GetBody != nil {
 		out.GetBody = func() (io.ReadCloser, error) {
 			body, err := req.GetBody()
-			return limit(body, write), err
+			return limitBody(req.Context(), body, write), err
 		}
+	}
+	// Base leaves a response compressed if the request asked for that itself.
+	askGzip := read != nil && addsGzip(t.base, req)
+	if askGzip {
+		out.Header = req.Header.Clone()
+		out.Header.Set("Accept-Encoding", "gzip")
 	}
 	resp, err := t.base.RoundTrip(&out)
 	if err != nil {
@@ -50,9 +53,13 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	resp.Request = req
 	if w, upgraded := resp.Body.(io.Writer); upgraded {
-		resp.Body = upgrade(throttle.NewConn(stream{resp.Body, w}, read, write))
-	} else {
-		resp.Body = limit(resp.Body, read)
+		resp.Body = limitUpgraded(resp.Body, w, read, write)
+		return resp, nil
+	}
+	compressed := askGzip && hasGzipBody(resp)
+	resp.Body = limitBody(req.Context(), resp.Body, read)
+	if compressed {
+		decompress(resp)
 	}
 	return resp, nil
 }
@@ -60,10 +67,17 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 // CloseIdleConnections is what http.Client looks for.
 func (t *transport) CloseIdleConnections() { (&http.Client{Transport: t.base}).CloseIdleConnections() }
 
-type halfCloser interface {
-	io.ReadWriteCloser
-	CloseWrite() error
+// An upgradedBody is a limited connection without the addresses and deadlines, which a body does not have.
+type upgradedBody struct {
+	limitedBody
+	conn *throttle.ThrottledConn
 }
 
-// upgrade hides the addresses and deadlines of c, which a body does not have.
-func upgrade(c halfCloser) io.ReadCloser { return struct{ halfCloser }{c} }
+func limitUpgraded(body io.ReadCloser, w io.Writer, read, write throttle.Limiter) *upgradedBody {
+	src := &source{Reader: body}
+	conn := throttle.NewConn(stream{ReadCloser: readCloser{src, body}, w: w}, read, write)
+	return &upgradedBody{limitedBody{conn, src}, conn}
+}
+
+func (b upgradedBody) Write(p []byte) (int, error) { return b.conn.Write(p) }
+func (b upgradedBody) CloseWrite() error           { return b.conn.CloseWrite() }

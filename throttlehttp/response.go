@@ -1,0 +1,121 @@
+package throttlehttp
+
+import (
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/throttle/throttle"
+)
+
+// A responseWriter limits a response, and records whether the limit cut it.
+type responseWriter struct {
+	http.ResponseWriter
+	in, out *throttle.ThrottledConn // in is nil if the request has no limited body
+	sink    sink                    // what out writes to
+
+	cut      atomic.Pointer[error] // why the limit kept back a part of the body
+	status   atomic.Int64          // the final status, if WriteHeader or Flush set one
+	hijacked atomic.Bool
+}
+
+func (w *responseWriter) WriteHeader(status int) {
+	w.ResponseWriter.WriteHeader(status)
+	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
+		w.status.CompareAndSwap(0, int64(status))
+	}
+}
+
+func (w *responseWriter) Write(p []byte) (int, error) {
+	if err := w.cutErr(); err != nil {
+		return 0, err
+	}
+	failures := w.sink.failures.Load()
+	n, err := w.out.Write(p)
+	if n < len(p) && w.sink.failures.Load() == failures {
+		w.setCut(err)
+	}
+	return n, err
+}
+
+func (w *responseWriter) ReadFrom(r io.Reader) (int64, error) {
+	if err := w.cutErr(); err != nil {
+		return 0, err
+	}
+	failures := w.sink.failures.Load()
+	r, fromSource := watchSource(r)
+	n, err := w.out.ReadFrom(r)
+	if err != nil && w.sink.failures.Load() == failures && !fromSource(err) {
+		w.setCut(err)
+	}
+	return n, err
+}
+
+func (w *responseWriter) setCut(err error) { w.cut.Store(&err) }
+
+// cutErr makes a cut final. Otherwise a handler that ignores errors would send a body with a gap in it.
+func (w *responseWriter) cutErr() error {
+	if err := w.cut.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (w *responseWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *responseWriter) Flush()                      { _ = w.FlushError() }
+
+func (w *responseWriter) FlushError() error {
+	if err := w.cutErr(); err != nil {
+		return err
+	}
+	err := w.control().Flush()
+	if err == nil {
+		w.status.CompareAndSwap(0, http.StatusOK)
+	}
+	return err
+}
+
+func (w *responseWriter) control() *http.ResponseController {
+	return http.NewResponseController(w.ResponseWriter)
+}
+
+func (w *responseWriter) SetReadDeadline(t time.Time) error {
+	if err := w.control().SetReadDeadline(t); err != nil || w.in == nil {
+		return err
+	}
+	return w.in.SetReadDeadline(t)
+}
+
+func (w *responseWriter) SetWriteDeadline(t time.Time) error {
+	if err := w.control().SetWriteDeadline(t); err != nil {
+		return err
+	}
+	return w.out.SetWriteDeadline(t)
+}
+
+// A sink counts the failures of the server's writer, so that they can be told from the limiter's.
+type sink struct {
+	stream
+	used     atomic.Bool
+	failures atomic.Int64
+}
+
+func (s *sink) Write(p []byte) (int, error) {
+	n, err := s.stream.Write(p)
+	s.record(err != nil || n != len(p))
+	return n, err
+}
+
+func (s *sink) ReadFrom(r io.Reader) (int64, error) {
+	n, err := s.stream.ReadFrom(r)
+	s.record(err != nil)
+	return n, err
+}
+
+func (s *sink) record(failed bool) {
+	s.used.Store(true)
+	if failed {
+		s.failures.Add(1)
+	}
+}
