@@ -215,8 +215,8 @@ func TestCallsStaySmallWithoutAFixedCost(t *testing.T) {
 		cost func(random *rand.Rand, n int) time.Duration
 		most time.Duration
 	}{
-		"a slow link":             {func(_ *rand.Rand, n int) time.Duration { return link(r / 10)(n) }, 20 * time.Millisecond},
-		"a link at the rate":      {func(_ *rand.Rand, n int) time.Duration { return link(r)(n) }, 20 * time.Millisecond},
+		"a slow link":             {func(_ *rand.Rand, n int) time.Duration { return link(r / 10)(n) }, 25 * time.Millisecond},
+		"a link at the rate":      {func(_ *rand.Rand, n int) time.Duration { return link(r)(n) }, 25 * time.Millisecond},
 		"a cost that is harmless": {func(*rand.Rand, int) time.Duration { return 3 * time.Millisecond }, 10 * time.Millisecond},
 		"a slow link with jitter": {func(random *rand.Rand, n int) time.Duration { return link(r/2 + random.IntN(r/5))(n) }, 50 * time.Millisecond},
 		"a slow link with stalls": {func(random *rand.Rand, n int) time.Duration {
@@ -245,10 +245,11 @@ func TestCallsShrinkAgain(t *testing.T) {
 		after  time.Duration
 		most   int
 	}{
-		"when the cost goes":         {func(s *store, _ *bucket.Limiter) { s.cost = roundTrip(0) }, 2 * time.Second, 128 * throttle.KiB},
-		"when the cost falls":        {func(s *store, _ *bucket.Limiter) { s.cost = roundTrip(2 * time.Millisecond) }, 2 * time.Second, 128 * throttle.KiB},
-		"when the link is only slow": {func(s *store, _ *bucket.Limiter) { s.cost = link(r * 9 / 10) }, 30 * time.Second, r / 20},
-		"when the rate is cut":       {func(_ *store, lim *bucket.Limiter) { testkit.OK(lim.SetRate(r / 100)) }, 30 * time.Second, 32 * throttle.KiB},
+		"when the cost goes":                        {func(s *store, _ *bucket.Limiter) { s.cost = roundTrip(0) }, 2 * time.Second, 128 * throttle.KiB},
+		"when the cost falls":                       {func(s *store, _ *bucket.Limiter) { s.cost = roundTrip(2 * time.Millisecond) }, 2 * time.Second, 128 * throttle.KiB},
+		"when the link is only slow":                {func(s *store, _ *bucket.Limiter) { s.cost = link(r * 9 / 10) }, 10 * time.Second, r / 20},
+		"when a link takes as long as the cost did": {func(s *store, _ *bucket.Limiter) { s.cost = link(r * 3 / 2) }, 40 * time.Second, r / 20},
+		"when the rate is cut":                      {func(_ *store, lim *bucket.Limiter) { testkit.OK(lim.SetRate(r / 100)) }, 30 * time.Second, 32 * throttle.KiB},
 	} {
 		eachTransfer(t, name, func(t *testing.T, tr transfer) {
 			lim := newBucket(r)

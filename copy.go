@@ -33,10 +33,11 @@ type copier struct {
 	from, to traits // of src and dst
 
 	buffer buffer.Buffer
-	// most is what the last read brought, or twice that if it was much. The next buffer is no larger, so that a
-	// source with little to say holds a small one.
-	most int
-	slow bool // the last write took slowWrite or more
+	call   int // the size of the flow's next call
+	// most bounds the next buffer at twice what the source has been bringing, so that one with little to say holds a
+	// small buffer.
+	most      int
+	slowBytes int // the size of the last write if that took slowWrite or more, and otherwise zero
 	// Reads that do not go through the flow may have a fixed cost too.
 	sizesReads   bool
 	sourceGrowth callsize.Growth
@@ -87,14 +88,16 @@ func (c *copier) bufferSize() int {
 	case c.to.datagrams:
 		return buffer.Small // a stream that is cut into datagrams keeps the size that io.Copy gives them
 	}
+	c.flow.timing.endRead(true)
 	chunk := c.flow.chunk()
 	plain := buffer.Fit(min(chunk, maxPlainBuffer-1) + 1) // a call is timed only if it is more than a chunk
 	size := c.sourceGrowth.Size(plain)
-	if call := c.flow.timing.size(max(chunk, c.flow.floor(chunk, c.to))); call > chunk {
-		return call * max(1, size/call) // a remainder would be one more call, and a small one
+	c.call = c.flow.timing.size(max(chunk, c.flow.floor(chunk, c.to)))
+	if c.call > chunk {
+		return c.call * max(1, size/c.call) // a remainder would be one more call, and a small one
 	}
-	if size == plain && c.slow {
-		return max(buffer.Small, min(size, c.most/4))
+	if size == plain && c.slowBytes > 0 {
+		return max(buffer.Small, min(size, c.slowBytes/2))
 	}
 	return size
 }
@@ -123,9 +126,17 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 	}
 	writing := watch.lap()
 
-	c.most, c.slow = n, writing >= slowWrite
-	if n == len(p) || n >= buffer.Small {
+	switch {
+	case n >= min(len(p), c.call):
+		c.most = max(c.most, 2*n)
+	case n >= buffer.Small:
 		c.most = 2 * n
+	default:
+		c.most = 0
+	}
+	c.slowBytes = 0
+	if writing >= slowWrite {
+		c.slowBytes = n
 	}
 	if c.sizesReads {
 		c.sourceGrowth.Observe(callsize.Call{Bytes: n, Full: n == size, Busy: reading, Waited: writing})

@@ -3,24 +3,15 @@ package throttlehttp
 import (
 	"context"
 	"io"
+	"net"
 
 	"github.com/throttle/throttle"
 )
 
-type readCloser struct {
-	io.Reader
-	io.Closer
-}
-
-type limitedReader interface {
-	io.ReadCloser
-	io.WriterTo
-}
-
-// A limitedBody ends only where its source does. A limiter that asks a server may itself fail with io.EOF.
+// A limitedBody remembers the body that it limits, for a transport that wraps another of ours.
 type limitedBody struct {
-	limitedReader
-	src *source
+	*throttle.ThrottledReader
+	bare io.Reader
 }
 
 // limitBody returns body limited by lim until ctx ends, or body itself if there is nothing to limit.
@@ -28,22 +19,11 @@ func limitBody(ctx context.Context, body io.ReadCloser, lim throttle.Limiter) io
 	if lim == nil || !hasBody(body) {
 		return body
 	}
-	src := &source{Reader: body}
-	return limitedBody{throttle.NewReader(readCloser{src, body}, lim, throttle.WithContext(ctx)), src}
+	return limitedBody{throttle.NewReader(onTCP{stream{ReadCloser: body}}, lim, throttle.WithContext(ctx)), body}
 }
 
-func (b limitedBody) Read(p []byte) (int, error) {
-	n, err := b.limitedReader.Read(p)
-	if isEOF(err) && !b.src.ended.Load() {
-		err = io.ErrUnexpectedEOF
-	}
-	return n, err
-}
+// onTCP says that a body travels on TCP, so that its reads fill a segment at a low rate. A transport sends what each
+// read brings in a packet of its own.
+type onTCP struct{ stream }
 
-func (b limitedBody) WriteTo(w io.Writer) (int64, error) {
-	n, err := b.limitedReader.WriteTo(w)
-	if err == nil && !b.src.ended.Load() {
-		err = io.ErrUnexpectedEOF
-	}
-	return n, err
-}
+func (onTCP) LocalAddr() net.Addr { return &net.TCPAddr{} }

@@ -39,7 +39,7 @@ func hasGzipBody(resp *http.Response) bool {
 // state. The length does not tell: a 304 may declare that of the body which it leaves out.
 func endedWithHeader(body io.Reader) bool {
 	if limited, ok := body.(limitedBody); ok {
-		return endedWithHeader(limited.src.Reader)
+		return endedWithHeader(limited.bare)
 	}
 	return body == nil || reflect.TypeOf(body).Size() == 0
 }

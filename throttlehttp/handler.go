@@ -42,7 +42,7 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 		if r.Method == http.MethodHead {
 			bodyLimit = nil // the server discards it
 		}
-		rw := &responseWriter{ResponseWriter: w, sink: sink{stream: stream{w: w}}}
+		rw := &responseWriter{ResponseWriter: w, sink: sink{stream: stream{w: w}}, limit: throttle.Chain(bodyLimit)}
 		rw.out = throttle.NewConn(&rw.sink, nil, bodyLimit, follow(r, bodyLimit))
 		defer dropDeadlines(rw.out)
 
@@ -56,10 +56,9 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 
 		inner := r
 		if read != nil && hasBody(r.Body) {
-			src := &source{Reader: r.Body}
-			rw.in = throttle.NewConn(stream{ReadCloser: readCloser{src, r.Body}}, read, nil, follow(r, read))
+			rw.in = throttle.NewConn(stream{ReadCloser: r.Body}, read, nil, follow(r, read))
 			defer dropDeadlines(rw.in)
-			inner = withBody(r, limitedBody{rw.in, src})
+			inner = withBody(r, rw.in)
 			defer copyResults(r, inner)
 		}
 		if canHijack(w) {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/throttle/throttle/internal/testkit"
 	"github.com/throttle/throttle/throttlehttp"
@@ -51,4 +52,20 @@ func TestMiddlewareSeesTheRequestAsItDoesBare(t *testing.T) {
 			}
 		})
 	}
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// A transport sends what each read of the body brings in a frame or a chunk of its own.
+func TestASlowUploadFillsItsPackets(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		base := roundTripper(func(r *http.Request) (*http.Response, error) {
+			testkit.Near(t, "first read", testkit.Must(r.Body.Read(make([]byte, 4096))), 1448, 0)
+			return &http.Response{Body: http.NoBody}, nil
+		})
+		upload := request(t.Context(), http.MethodPut, "http://store.example", testkit.Zeros{})
+		testkit.Must(throttlehttp.NewTransport(base, newPair(4000).limits).RoundTrip(upload))
+	})
 }

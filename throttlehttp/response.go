@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/internal/zerocopy"
 )
 
 // A responseWriter limits a response, and records whether the limit cut it.
@@ -14,6 +15,7 @@ type responseWriter struct {
 	http.ResponseWriter
 	in, out *throttle.ThrottledConn // in is nil if the request has no limited body
 	sink    sink                    // what out writes to
+	limit   throttle.Limiter        // of out; never nil
 
 	cut      atomic.Pointer[error] // why the limit kept back a part of the body
 	status   atomic.Int64          // the final status, if WriteHeader or Flush set one
@@ -50,6 +52,15 @@ func (w *responseWriter) ReadFrom(r io.Reader) (int64, error) {
 		w.setCut(err)
 	}
 	return n, err
+}
+
+// ZeroCopy implements zerocopy.Forwarder. It takes a chunk at a time, as a wrapper of package throttle does.
+func (w *responseWriter) ZeroCopy() *zerocopy.Sink {
+	inner := w.sink.ZeroCopy()
+	if inner == nil {
+		return nil
+	}
+	return &zerocopy.Sink{ReaderFrom: w, Most: func() int { return min(w.limit.Chunk(), inner.Most()) }}
 }
 
 func (w *responseWriter) setCut(err error) { w.cut.Store(&err) }
@@ -107,8 +118,11 @@ func (s *sink) Write(p []byte) (int, error) {
 	return n, err
 }
 
+// ZeroCopy implements zerocopy.Forwarder, and so decides whether ReadFrom is called.
+func (s *sink) ZeroCopy() *zerocopy.Sink { return zerocopy.Through(s, s.w) }
+
 func (s *sink) ReadFrom(r io.Reader) (int64, error) {
-	n, err := s.stream.ReadFrom(r)
+	n, err := s.w.(io.ReaderFrom).ReadFrom(r)
 	s.record(err != nil)
 	return n, err
 }

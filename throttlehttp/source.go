@@ -7,20 +7,18 @@ import (
 	"net"
 	"sync/atomic"
 
-	"github.com/throttle/throttle/internal/ready"
+	"github.com/throttle/throttle/internal/zerocopy"
 )
 
-// A source records how a reader stopped, so that its errors can be told from the limiter's.
+// A source records whether a reader failed, so that its errors can be told from the limiter's.
 type source struct {
 	io.Reader
-	ended, failed atomic.Bool
+	failed atomic.Bool
 }
 
 func (s *source) Read(p []byte) (int, error) {
 	n, err := s.Reader.Read(p)
-	if isEOF(err) {
-		s.ended.Store(true)
-	} else if err != nil {
+	if err != nil && !isEOF(err) {
 		s.failed.Store(true)
 	}
 	return n, err
@@ -39,7 +37,7 @@ func (c connSource) Read(p []byte) (int, error) { return c.src.Read(p) }
 // watchSource returns a reader to use in place of r, and a function that tells whether an error came from it.
 func watchSource(r io.Reader) (io.Reader, func(error) bool) {
 	// A file or a socket must keep its type for sendfile and splice.
-	if kernel := ready.Find(r); kernel != nil {
+	if kernel := zerocopy.Find(r); kernel != nil {
 		return r, func(err error) bool { return namedIn(err, kernel.Reader) }
 	}
 	src := &source{Reader: r}

@@ -6,8 +6,6 @@ import (
 	"net"
 	"net/http"
 	"time"
-
-	"github.com/throttle/throttle/internal/zerocopy"
 )
 
 func hasBody(body io.ReadCloser) bool { return body != nil && body != http.NoBody }
@@ -33,6 +31,3 @@ func (stream) RemoteAddr() net.Addr             { return nil }
 func (stream) SetDeadline(time.Time) error      { return nil }
 func (stream) SetReadDeadline(time.Time) error  { return nil }
 func (stream) SetWriteDeadline(time.Time) error { return nil }
-
-// ZeroCopy implements zerocopy.Forwarder.
-func (s stream) ZeroCopy() *zerocopy.Sink { return zerocopy.FindSink(s.w) }

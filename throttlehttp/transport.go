@@ -67,17 +67,12 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 // CloseIdleConnections is what http.Client looks for.
 func (t *transport) CloseIdleConnections() { (&http.Client{Transport: t.base}).CloseIdleConnections() }
 
-// An upgradedBody is a limited connection without the addresses and deadlines, which a body does not have.
-type upgradedBody struct {
-	limitedBody
-	conn *throttle.ThrottledConn
+type halfCloser interface {
+	io.ReadWriteCloser
+	CloseWrite() error
 }
 
-func limitUpgraded(body io.ReadCloser, w io.Writer, read, write throttle.Limiter) *upgradedBody {
-	src := &source{Reader: body}
-	conn := throttle.NewConn(stream{ReadCloser: readCloser{src, body}, w: w}, read, write)
-	return &upgradedBody{limitedBody{conn, src}, conn}
+// limitUpgraded returns a limited connection without the addresses and deadlines, which a body does not have.
+func limitUpgraded(body io.ReadCloser, w io.Writer, read, write throttle.Limiter) io.ReadCloser {
+	return struct{ halfCloser }{throttle.NewConn(stream{body, w}, read, write)}
 }
-
-func (b upgradedBody) Write(p []byte) (int, error) { return b.conn.Write(p) }
-func (b upgradedBody) CloseWrite() error           { return b.conn.CloseWrite() }

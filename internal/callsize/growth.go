@@ -14,8 +14,10 @@ const (
 	growPart = 8
 	// minChange is the least ratio between two speeds that counts as a difference.
 	minChange = 1.05
-	// remeasure is how many slow calls pass before one of the smallest size shows whether the fixed cost is still there.
-	remeasure = 64
+	// After remeasure slow calls, one of the smallest size shows whether the fixed cost is still there. It costs a
+	// whole call, so calls that the fixed cost alone explains count only once, and others doubt times.
+	remeasure = 256
+	doubt     = 8
 	maxSize   = 64 << 20
 )
 
@@ -79,7 +81,9 @@ func (g *Growth) Observe(c Call) {
 		g.smallest, g.slowCalls = c, 0
 		return
 	}
-	if streamBound {
+	if streamBound && c.Busy > g.smallest.Busy*5/4 {
+		g.slowCalls += doubt
+	} else if streamBound {
 		g.slowCalls++
 	}
 	switch fixed := g.fixedCost(c); {

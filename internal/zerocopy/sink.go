@@ -44,3 +44,11 @@ func FindSink(w io.Writer) *Sink {
 	}
 	return nil
 }
+
+// Through returns outer, which passes ReadFrom on to inner, as a Sink if inner is one.
+func Through(outer io.ReaderFrom, inner io.Writer) *Sink {
+	if s := FindSink(inner); s != nil {
+		return &Sink{outer, s.Most}
+	}
+	return nil
+}

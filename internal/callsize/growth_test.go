@@ -1,0 +1,29 @@
+package callsize
+
+import (
+	"testing"
+	"time"
+)
+
+// The policy is tested with real wrappers in package throttle. These are the cases that virtual time does not produce.
+func TestGrowth(t *testing.T) {
+	const ms = time.Millisecond
+	slow, quick := Call{Bytes: 1000, Full: true, Busy: 40 * ms}, Call{Bytes: 1000, Full: true, Busy: ms / 10}
+	for name, c := range map[string]struct {
+		calls []Call
+		want  int
+	}{
+		"two slow calls double the size":         {[]Call{slow, slow}, 2000},
+		"the cost of a system call does not":     {[]Call{quick, quick, quick}, 1000},
+		"nor does a source that is mostly idle":  {[]Call{{Bytes: 10, Busy: time.Second}, {Bytes: 10, Busy: time.Second}}, 1000},
+		"jitter in a short call changes nothing": {[]Call{slow, slow, {Bytes: 1010, Busy: 45 * ms}}, 2000},
+	} {
+		var g Growth
+		for _, call := range c.calls {
+			g.Observe(call)
+		}
+		if got := g.Size(1000); got != c.want {
+			t.Errorf("%s: size %d, want %d", name, got, c.want)
+		}
+	}
+}
