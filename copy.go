@@ -8,6 +8,7 @@ import (
 	"github.com/throttle/throttle/internal/buffer"
 	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/interrupt"
+	"github.com/throttle/throttle/internal/shape"
 )
 
 const (
@@ -30,7 +31,8 @@ type copier struct {
 	write, read func([]byte) (int, error)
 	turn        *interrupt.Mutex // to hold while writing to dst, or nil
 
-	from, to traits // of src and dst
+	from, to traits        // of src and dst
+	otherEnd *shape.Shaper // of the stream that is not wrapped, or nil
 
 	buffer buffer.Buffer
 	call   int // the size of the flow's next call
@@ -47,6 +49,7 @@ type copier struct {
 func (f *flow) readFrom(dst io.Writer, src io.Reader, write func([]byte) (int, error), turn *interrupt.Mutex) (int64, error) {
 	c := copier{flow: f, dst: dst, src: src, write: write, read: src.Read, turn: turn, sizesReads: true}
 	c.from, c.to = traitsOf(src), f.traits
+	c.otherEnd = newShaper(f, reading, src)
 	return c.run()
 }
 
@@ -54,11 +57,13 @@ func (f *flow) readFrom(dst io.Writer, src io.Reader, write func([]byte) (int, e
 func (f *flow) writeTo(dst io.Writer, src io.Reader) (int64, error) {
 	c := copier{flow: f, dst: dst, src: src, write: dst.Write, from: f.traits, to: traitsOf(dst)}
 	c.read = func(p []byte) (int, error) { return f.read(src, p, c.to) }
+	c.otherEnd = newShaper(f, writing, dst)
 	return c.run()
 }
 
 func (c *copier) run() (total int64, err error) {
 	defer c.buffer.Release()
+	defer c.otherEnd.Release()
 	var kernel *handOver
 	if !c.from.datagrams && !c.to.datagrams {
 		kernel = findHandOver(c)
@@ -119,6 +124,8 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 	}
 	reading := watch.lap()
 	if n > 0 {
+		c.otherEnd.Before()
+		c.otherEnd.After(n)
 		written, err = c.write(p[:n])
 		if written != n {
 			written, err = short(written, n, err)

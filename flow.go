@@ -9,6 +9,7 @@ import (
 	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/interrupt"
+	"github.com/throttle/throttle/internal/shape"
 )
 
 var errBadCount = errors.New("throttle: the wrapped stream returned an impossible byte count")
@@ -28,17 +29,24 @@ type flow struct {
 	traits
 	minChunk int
 	timing   timing
+	shaping  bool
+	shaper   *shape.Shaper // of the wrapped stream, or nil
 }
 
-func (f *flow) init(d direction, lim Limiter, t traits, s settings) {
-	f.lim, f.traits, f.minChunk = orUnlimited(lim), t, s.minChunk
+func initFlow[S any](f *flow, d direction, stream S, lim Limiter, s settings) {
+	f.lim, f.traits, f.minChunk, f.shaping = orUnlimited(lim), traitsOf(stream), s.minChunk, s.shaping
 	f.facts = facts.Of(f.lim)
+	f.shaper = newShaper(f, d, stream)
+	if lim == nil {
+		f.shaper = nil // it has undone a small first window, and there is no more to do
+	}
+	f.shaping = s.shaping && lim != nil
 	minGrant := s.minChunk
 	if d == reading {
 		// A read is paid for in one turn. If 1,000 readers that got data together paid in parts, none would return
 		// until all did.
 		minGrant = math.MaxInt
-	} else if t.tcp {
+	} else if f.tcp {
 		minGrant = max(minGrant, callsize.Segment)
 	}
 	f.stop.Init(s.ctx, minGrant)

@@ -30,10 +30,12 @@ func (f *flow) readPart(read func([]byte) (int, error), p []byte, to traits) (n 
 		size, full = f.timing.part(size, step)
 		watch.start()
 	}
+	f.shaper.Before()
 	n, readErr := read(p[:size])
 	if n < 0 || n > size {
 		return 0, stopwatch{}, errBadCount
 	}
+	f.shaper.After(n)
 	busy := watch.lap()
 	err = f.pay(n, step)
 	watch.call = callsize.Call{Bytes: n, Full: full && n == size, Busy: busy, Waited: watch.lap()}

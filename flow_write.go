@@ -17,7 +17,9 @@ func (f *flow) write(ctx *interrupt.Context, w io.Writer, p []byte) (written int
 		if err != nil {
 			return written, err
 		}
+		f.shaper.Before()
 		n, err := w.Write(p[written : written+granted])
+		f.shaper.After(granted)
 		f.timing.endWrite(watch)
 		if n != granted {
 			n, err = short(n, granted, err)

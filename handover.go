@@ -86,7 +86,11 @@ func (h *handOver) move() (int64, error) {
 		return 0, err
 	}
 	part := io.LimitedReader{R: h.source.Reader, N: int64(granted)}
+	h.flow.shaper.Before()
+	h.otherEnd.Before()
 	moved, err := h.sink.ReadFrom(&part)
+	h.flow.shaper.After(int(moved))
+	h.otherEnd.After(int(moved))
 	h.flow.timing.endWrite(watch)
 	h.source.Consumed(int64(granted) - part.N)
 	h.flow.lim.Refund(granted - int(moved))

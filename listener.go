@@ -9,6 +9,9 @@ import (
 // limiters of each, so that should be quick. A nil limits limits nothing. Closing the listener leaves the connections
 // open, as it does without a limit.
 func NewListener(ln net.Listener, limits func(net.Conn) (read, write Limiter), opts ...Option) net.Listener {
+	if newSettings(opts).shaping {
+		shapeListener(ln)
+	}
 	return &listener{ln, connWrapper{limits, opts}}
 }
 
@@ -23,7 +26,11 @@ func NewDialFunc(
 	opts ...Option,
 ) func(ctx context.Context, network, address string) (net.Conn, error) {
 	if dial == nil {
-		dial = new(net.Dialer).DialContext
+		var d net.Dialer
+		if newSettings(opts).shaping {
+			d.Control = ShapingControl
+		}
+		dial = d.DialContext
 	}
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		c, err := dial(ctx, network, address)

@@ -8,6 +8,7 @@ type Option func(*settings)
 type settings struct {
 	ctx      context.Context
 	minChunk int
+	shaping  bool
 }
 
 func newSettings(opts []Option) settings {

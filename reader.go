@@ -12,7 +12,7 @@ type ThrottledReader struct {
 // [NewReaderAt].
 func NewReader(r io.Reader, lim Limiter, opts ...Option) *ThrottledReader {
 	t := &ThrottledReader{r: r}
-	t.flow.init(reading, lim, traitsOf(r), newSettings(opts))
+	initFlow(&t.flow, reading, r, lim, newSettings(opts))
 	return t
 }
 
@@ -53,7 +53,7 @@ type ThrottledReaderAt struct {
 // NewReaderAt returns an io.ReaderAt of r that is limited by lim.
 func NewReaderAt(r io.ReaderAt, lim Limiter, opts ...Option) *ThrottledReaderAt {
 	t := &ThrottledReaderAt{r: r}
-	t.flow.init(reading, lim, traits{}, newSettings(opts))
+	initFlow(&t.flow, reading, r, lim, newSettings(opts))
 	return t
 }
 

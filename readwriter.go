@@ -29,9 +29,16 @@ func NewReadWriter(rw io.ReadWriter, read, write Limiter, opts ...Option) *Throt
 func (t *ThrottledReadWriter) init(rw io.ReadWriter, read, write Limiter, opts []Option) {
 	t.rw = rw
 	t.turn.Init()
-	traits, settings := traitsOf(rw), newSettings(opts)
-	t.in.init(reading, read, traits, settings)
-	t.out.init(writing, write, traits, settings)
+	settings := newSettings(opts)
+	initFlow(&t.in, reading, rw, read, settings)
+	initFlow(&t.out, writing, rw, write, settings)
+}
+
+func (t *ThrottledReadWriter) flow(d direction) *flow {
+	if d == reading {
+		return &t.in
+	}
+	return &t.out
 }
 
 // Read behaves as [ThrottledReader.Read] does.

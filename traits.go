@@ -3,6 +3,7 @@ package throttle
 import (
 	"net"
 	"strings"
+	"syscall"
 )
 
 // traits are the properties of a wrapped stream that decide how large its calls may be.
@@ -34,7 +35,7 @@ func connTraits(c net.Conn) (t traits) {
 		t.tcp = true
 	}
 	switch innermost(c).(type) {
-	case *net.TCPConn, *net.UnixConn:
+	case syscall.Conn:
 		t.socket = true
 	}
 	return t

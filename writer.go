@@ -11,7 +11,7 @@ type ThrottledWriter struct {
 // NewWriter returns a writer to w that is limited by lim.
 func NewWriter(w io.Writer, lim Limiter, opts ...Option) *ThrottledWriter {
 	t := &ThrottledWriter{w: w}
-	t.flow.init(writing, lim, traitsOf(w), newSettings(opts))
+	initFlow(&t.flow, writing, w, lim, newSettings(opts))
 	return t
 }
 

@@ -54,7 +54,7 @@ func TestTryTake(t *testing.T) {
 			says(t, lim, 30, 30*time.Millisecond)
 			time.Sleep(30*time.Millisecond - 1)
 			says(t, lim, 30, 1)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			says(t, lim, 30, 0)
 			testkit.Near(t, "bytes", lim.Stats().Bytes, 30, 0)
 		},

@@ -75,7 +75,7 @@ func (m *copyMode) run(paths []string) error {
 	if watched && !isTerminal(os.Stdout) { // a bar would wipe out lines of the data
 		defer showProgress(size, out.written.Load)()
 	}
-	w := throttle.NewWriter(out, limiters[copying])
+	w := throttle.NewWriter(out, limiters[copying], m.options()...)
 	for _, path := range paths {
 		if err := copyFile(w, path); err != nil {
 			return err

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -21,7 +23,7 @@ type limitFlags struct {
 	flags                 *pflag.FlagSet
 	rate, rateFile, burst string
 	period                time.Duration
-	quiet                 bool
+	quiet, noShaping      bool
 	redisFlags
 	fallback string
 }
@@ -34,7 +36,25 @@ func (f *limitFlags) define(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.period, "period", 0, "send one budget each period, as Hadoop does")
 	f.redisFlags.define(flags)
 	flags.StringVar(&f.fallback, "fallback", "", "the `rate` until Redis is first reached (default a tenth of the limit)")
+	flags.BoolVar(&f.noShaping, "no-shaping", false, "leave socket buffers and the writeback of files to the kernel")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show only warnings and errors")
+}
+
+// options returns the options of every wrapper.
+func (f *limitFlags) options() []throttle.Option {
+	if f.noShaping {
+		return nil
+	}
+	return []throttle.Option{throttle.WithShaping()}
+}
+
+// control is the Control function of every dialer and listener. On loopback it keeps the usual first window: there is
+// no link to protect, and a server that closes early loses whatever part of its reply did not fit.
+func (f *limitFlags) control(network, address string, c syscall.RawConn) error {
+	if a, err := netip.ParseAddrPort(address); f.noShaping || err == nil && a.Addr().IsLoopback() {
+		return nil
+	}
+	return throttle.ShapingControl(network, address, c)
 }
 
 // parseLimit reads a rate, in which a bare number is bytes as in pv, or a timetable.

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/throttle/throttle/internal/testkit"
 )
@@ -63,4 +66,47 @@ func TestTheProxyIsFairBetweenClients(t *testing.T) {
 	}
 	testkit.Eventually(t, "3 MB arrive", func() bool { return meters[0].Total()+meters[1].Total() > 3e6 })
 	testkit.Within(t, "the part of the client with one connection", float64(meters[0].Total())/3e6, 0.3, 0.75)
+}
+
+func TestTheProxyPacesItsSocketsUnlessToldNotTo(t *testing.T) {
+	for flag, want := range map[string]int{"--no-shaping=false": 1, "--no-shaping": 0} {
+		cmd := command(t, "proxy", "--listen=0", "--to", serve(t, flood), "--down=1MB", flag)
+		addr := background(t, cmd).await(t, `listening on (\S+) `)
+		testkit.Must(connect(t, addr).Read(make([]byte, 1)))
+		process, err := unix.PidfdOpen(cmd.Process.Pid, 0)
+		if err != nil {
+			t.Skip(err)
+		}
+		paced := 0
+		for theirs := range 50 {
+			fd, err := unix.PidfdGetfd(process, theirs, 0)
+			if errors.Is(err, unix.EBADF) {
+				continue
+			} else if err != nil {
+				t.Skip(err)
+			}
+			if pace, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_MAX_PACING_RATE); pace == 1_100_000 {
+				paced++
+			}
+			testkit.OK(unix.Close(fd))
+		}
+		testkit.OK(unix.Close(process))
+		testkit.Near(t, "paced sockets with "+flag, paced, want, 0)
+	}
+}
+
+func TestOutputToAFileIsWrittenBack(t *testing.T) {
+	input := testkit.File(t, make([]byte, 16<<20))
+	dirty := func(args ...string) int64 {
+		out := testkit.Must(os.Create(testkit.File(t, nil) + ".copy"))
+		defer func() { testkit.OK(out.Close()) }()
+		cmd := command(t, append(args, "-L10MB", "--burst=20MB", input)...)
+		cmd.Stdout = out
+		testkit.OK(cmd.Run())
+		return testkit.Dirty(t, out)
+	}
+	if dirty("--no-shaping") < 10e6 {
+		t.Skip("this file system keeps no dirty pages")
+	}
+	testkit.Within(t, "dirty bytes", dirty(), 0, 10e6)
 }

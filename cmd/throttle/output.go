@@ -2,8 +2,10 @@ package main
 
 import (
 	"io"
+	"io/fs"
 	"os"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/throttle/throttle/internal/zerocopy"
 )
@@ -39,3 +41,7 @@ func (o *output) ReadFrom(r io.Reader) (n int64, err error) {
 
 // ZeroCopy implements zerocopy.Forwarder.
 func (o *output) ZeroCopy() *zerocopy.Sink { return zerocopy.NewSink(o) }
+
+// SyscallConn and Stat let throttle.WithShaping reach a regular file.
+func (o *output) SyscallConn() (syscall.RawConn, error) { return o.file.SyscallConn() }
+func (o *output) Stat() (fs.FileInfo, error)            { return o.file.Stat() }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -62,7 +63,7 @@ func (m *proxyMode) run(args []string) error {
 	if err != nil {
 		return fmt.Errorf("--client: %w", err)
 	}
-	ln, err := listenOnlyOn(listen)
+	ln, err := m.listenOnlyOn(listen)
 	if err != nil {
 		return err
 	}
@@ -88,7 +89,7 @@ func (m *proxyMode) run(args []string) error {
 			continue
 		}
 		client := c.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()
-		go relay(c, to, up.Get(client), down.Get(client))
+		go m.relay(c, to, up.Get(client), down.Get(client))
 	}
 }
 
@@ -146,12 +147,12 @@ func address(flag, text string) (string, error) {
 }
 
 // listenOnlyOn keeps to the family of addr. Left to itself, Go takes 0.0.0.0 to mean IPv6 as well.
-func listenOnlyOn(addr string) (net.Listener, error) {
+func (m *proxyMode) listenOnlyOn(addr string) (net.Listener, error) {
 	network := "tcp"
 	if a, err := netip.ParseAddrPort(addr); err == nil && a.Addr().Is4() {
 		network = "tcp4"
 	}
-	return net.Listen(network, addr)
+	return (&net.ListenConfig{Control: m.control}).Listen(context.Background(), network, addr)
 }
 
 // leadsBack reports whether to is plainly the address that the proxy listens on.

@@ -16,6 +16,7 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
 	"github.com/throttle/throttle/cluster"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/units"
 )
 
@@ -68,6 +69,8 @@ type node struct {
 	shared *cluster.Limiter
 	gate   *bucket.Limiter
 }
+
+func (n node) State() facts.State { return facts.Of(n.Limiter).State() }
 
 func (n node) SetRate(rate throttle.Rate) error { return n.shared.SetConfiguredRate(rate) }
 func (n node) Pause()                           { n.gate.Pause() }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/internal/shape"
 )
 
 const (
@@ -19,45 +20,48 @@ const (
 
 // An end is one of the two connections of a relay.
 type end struct {
-	*throttle.ThrottledConn
+	conn    *net.TCPConn
+	out     *throttle.ThrottledWriter
 	written chan struct{} // closed when nothing more will be written to it
 	shut    atomic.Bool   // we have half-closed it
 	broken  atomic.Bool   // a write met its reset, which the kernel reports only once
 }
 
-func newEnd(c net.Conn, write throttle.Limiter) *end {
-	return &end{ThrottledConn: throttle.NewConn(c, nil, write), written: make(chan struct{})}
+func (m *proxyMode) newEnd(c net.Conn, write throttle.Limiter) *end {
+	return &end{conn: c.(*net.TCPConn), out: throttle.NewWriter(c, write, m.options()...), written: make(chan struct{})}
 }
 
 // relay connects one client to the target, until both have finished sending or one of them fails.
-func relay(client net.Conn, to string, up, down throttle.Limiter) {
-	near := newEnd(client, down)
-	c, err := net.DialTimeout("tcp", to, dialTimeout)
+func (m *proxyMode) relay(client net.Conn, to string, up, down throttle.Limiter) {
+	near := m.newEnd(client, down)
+	c, err := (&net.Dialer{Timeout: dialTimeout, Control: m.control}).Dial("tcp", to)
 	if err != nil {
 		warn(fmt.Errorf("client %s: %w", client.RemoteAddr(), err))
 		near.reset()
 		return
 	}
-	far := newEnd(c, up)
+	far := m.newEnd(c, up)
 	go forward(far, near)
 	forward(near, far)
 	<-far.written
-	_, _ = near.Close(), far.Close()
+	_, _ = near.out.Close(), far.out.Close()
 }
 
 // forward copies one direction, and passes on how it ended.
 func forward(dst, src *end) {
 	defer close(dst.written)
-	_, err := dst.ReadFrom(src.NetConn())
+	_, err := dst.out.ReadFrom(src.conn)
 	switch {
 	case err == nil && src.endedCleanly():
 		dst.shut.Store(true)
-		_ = dst.CloseWrite()
+		_ = dst.conn.CloseWrite()
+		shape.Drain(dst.conn)
 	case err != nil && src.alive() && !dst.alive():
 		// What dst sent before it failed may still be waiting for the limit. The other direction delivers that first.
 		dst.broken.Store(!errors.Is(err, syscall.EPIPE))
 	default:
 		src.reset()
+		shape.Drain(dst.conn)
 		dst.reset()
 	}
 }
@@ -66,7 +70,7 @@ func forward(dst, src *end) {
 func (e *end) alive() bool {
 	result := make(chan error, 1)
 	go func() {
-		_, err := e.NetConn().Write(nil)
+		_, err := e.conn.Write(nil)
 		result <- err
 	}()
 	select {
@@ -91,6 +95,6 @@ func (e *end) endedCleanly() bool {
 
 // reset closes e so that its peer sees a failure, and cannot take a cut stream for a whole one.
 func (e *end) reset() {
-	_ = e.NetConn().(*net.TCPConn).SetLinger(0)
-	_ = e.Close()
+	_ = e.conn.SetLinger(0)
+	_ = e.out.Close()
 }

@@ -1,0 +1,90 @@
+package shape
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"syscall"
+	"time"
+
+	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
+)
+
+// Sending returns a Shaper for writes to a TCP socket, or nil if c is none. Layered says that the bytes pass through
+// TLS or the like on their way there.
+func Sending(c syscall.Conn, layered bool, source facts.Source) *Shaper {
+	s := openTCP(c)
+	if s == nil {
+		return nil
+	}
+	return newShaper(newSender(s, layered), source)
+}
+
+// Receiving returns a Shaper for reads from a TCP socket, or nil if c is none or the kernel is too old.
+func Receiving(c syscall.Conn, source facts.Source) *Shaper {
+	s := openTCP(c)
+	if s == nil {
+		return nil
+	}
+	r := newReceiver(s, maxReceiveBuffer())
+	if r == nil {
+		return nil
+	}
+	return newShaper(r, source)
+}
+
+// Writing returns a Shaper for writes to a regular file, or nil if c is none.
+func Writing(c syscall.Conn, source facts.Source) *Shaper {
+	f, ok := c.(interface{ Stat() (fs.FileInfo, error) })
+	if !ok {
+		return nil
+	}
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	return newShaper(&writeback{start: func() { _ = raw.Control(startWriteback) }}, source)
+}
+
+// ShrinkFirstWindow makes the first receive window of a TCP socket small. Call it before connecting, or on a listener.
+// It returns an error only for a Multipath TCP socket, which does not allow that.
+func ShrinkFirstWindow(raw syscall.RawConn) error {
+	const tcp, multipath = syscall.IPPROTO_TCP, 262
+	s := newKernelSocket(raw)
+	switch p, _ := s.get(protocol); p {
+	case tcp:
+		shrinkFirstWindow(s)
+	case multipath:
+		return errors.New("throttle: the window of a Multipath TCP socket cannot be shaped; use plain TCP")
+	}
+	return nil
+}
+
+// Drain waits until pacing no longer holds back bytes that were written to c, which a reset would discard. It gives up
+// when they have had their time, since the peer may not be reading.
+func Drain(c syscall.Conn) {
+	const poll, closed = 5 * time.Millisecond, 7 // TCP_CLOSE
+	s := openTCP(c)
+	for waited := time.Duration(0); s != nil && waited < 2*drainTime; waited += poll {
+		if info, ok := s.info(); !ok || info.unsent == 0 || s.rawInfo.State == closed {
+			return
+		}
+		_ = clock.Sleep(context.Background(), poll)
+	}
+}
+
+func openTCP(c syscall.Conn) *kernelSocket {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	if s := newKernelSocket(raw); s.isTCP() {
+		return s
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package shape
+
+import (
+	"math"
+	"time"
+
+	"github.com/throttle/throttle/internal/facts"
+)
+
+const (
+	// firstWindow is four segments, the least with which TCP recovers from a loss without a timeout.
+	firstWindow = 4 * 1460
+	// defaultWindow is what a connection starts with on Linux.
+	defaultWindow = 64 << 10
+	// readDelay is added to the round trip, for the time between the arrival of bytes and their read.
+	readDelay   = 5 * time.Millisecond
+	minInterval = 20 * time.Millisecond
+	// shrinkPart is how many bytes must be read for the window to shrink by one. The kernel drops what it has promised
+	// room for if the buffer shrinks faster than it is emptied, and its buffer is twice the window.
+	shrinkPart = 4
+)
+
+// A receiver sizes the receive buffer to twice the connection's bandwidth-delay product. The sender can then run ahead
+// of the reader by no more than that, and a connection that the window holds back doubles its rate in each round trip.
+type receiver struct {
+	socket
+	maxWindow int // the most that SO_RCVBUF accepts, which is net.core.rmem_max
+
+	window  int  // zero while the kernel tunes the buffer
+	largest int  // the most that the connection ever had
+	lifted  bool // the buffer was handed back, and has not been taken again
+	rtt     time.Duration
+}
+
+// newReceiver returns nil if the kernel could not be given the buffer back.
+func newReceiver(s socket, maxWindow int) *receiver {
+	if !setLock(s, locked(s)) {
+		return nil
+	}
+	return &receiver{socket: s, maxWindow: maxWindow, largest: defaultWindow}
+}
+
+// shrinkFirstWindow makes the first window of a socket small, before it connects or listens. A buffer that stayed
+// locked would also choose a small window scale, and that cannot be changed later.
+func shrinkFirstWindow(s socket) {
+	if !locked(s) && setLock(s, false) && s.set(receiveBuffer, firstWindow) {
+		setLock(s, false)
+	}
+}
+
+func locked(s socket) bool {
+	locks, _ := s.get(bufferLock)
+	return locks&receiveLock != 0
+}
+
+func setLock(s socket, lock bool) bool {
+	locks, ok := s.get(bufferLock)
+	locks &^= receiveLock
+	if lock {
+		locks |= receiveLock
+	}
+	return ok && s.set(bufferLock, locks)
+}
+
+// interval is at least a round trip, since a window arrives in one burst.
+func (r *receiver) interval() time.Duration { return max(minInterval, r.rtt) }
+
+func (r *receiver) adjust(limit int64, recent traffic) {
+	info, ok := r.info()
+	if limit == facts.Unlimited || !ok {
+		r.handBack(0)
+		return
+	}
+	// The round trip of a path with a queue counts only once the reader has run dry. Otherwise a burst of our own would
+	// raise it, and so the window, and so the next burst.
+	if r.unread() == 0 {
+		r.rtt = info.receiveRTT
+	}
+	r.rtt = max(info.minRTT, min(r.rtt, info.receiveRTT))
+
+	present := r.window
+	if present == 0 {
+		buffer, _ := r.get(receiveBuffer)
+		present = buffer / 2
+	}
+	r.largest = max(r.largest, present)
+	wanted := int(min(2*recent.rate(limit)*(r.rtt+readDelay).Seconds(), math.MaxInt32/4))
+	window := max(wanted, firstWindow, info.receiveSegment, present-int(min(recent.bytes/shrinkPart, int64(present))))
+	switch {
+	case window > r.maxWindow:
+		r.handBack(wanted)
+	case r.set(receiveBuffer, window):
+		// The kernel changes the clamp by itself, and does not raise it with the buffer.
+		r.set(windowClamp, 2*window)
+		r.window, r.lifted = window, false
+	}
+}
+
+// handBack lets the kernel tune the buffer again, starting from at least window. Autotuning grows a buffer only when a
+// connection is faster than it ever was, so it has to start from the largest.
+func (r *receiver) handBack(window int) {
+	setByUser := r.window == 0 && !r.lifted && locked(r)
+	if setByUser || r.lifted && window <= r.largest {
+		return
+	}
+	r.largest = max(r.largest, window)
+	r.window, r.lifted = 0, true
+	setLock(r, false)
+	// The kernel enlarges an unlocked buffer to hold the low-water mark, also beyond net.core.rmem_max.
+	if mark, ok := r.get(receiveLowWater); ok && r.set(receiveLowWater, r.largest) {
+		r.set(receiveLowWater, mark)
+	}
+	if buffer, ok := r.get(receiveBuffer); ok {
+		r.set(windowClamp, buffer)
+	}
+}

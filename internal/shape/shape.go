@@ -1,0 +1,98 @@
+// Package shape makes the Linux kernel keep a limit too, on a TCP socket or a regular file. docs/wire.md gives the
+// reason for each option.
+//
+// A Shaper acts only inside the calls of its stream, so it needs no goroutine. It ignores every failure: the wrapper
+// keeps the limit anyway, and the stream's own next call reports a socket that is closed.
+package shape
+
+import (
+	"sync"
+	"time"
+
+	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
+)
+
+// A policy sets the options of one direction of a stream. It has no lock and reads no clock.
+type policy interface {
+	// interval is how long to measure between two adjustments.
+	interval() time.Duration
+	// adjust follows the limit, given the traffic since the last adjustment.
+	adjust(limit int64, recent traffic)
+}
+
+// traffic is what a stream moved in some time.
+type traffic struct {
+	bytes, calls int64
+	elapsed      time.Duration
+}
+
+// rate returns the bytes a second, up to limit.
+func (t traffic) rate(limit int64) float64 {
+	return min(float64(t.bytes)/max(t.elapsed, time.Nanosecond).Seconds(), float64(limit))
+}
+
+// A Shaper runs a policy. It is safe for concurrent use, and a nil *Shaper does nothing.
+type Shaper struct {
+	source facts.Source
+
+	mu     sync.Mutex
+	policy policy
+	limit  int64 // at the last adjustment
+	since  time.Time
+	recent traffic
+}
+
+func newShaper(p policy, source facts.Source) *Shaper {
+	s := &Shaper{source: source, policy: p}
+	s.Before()
+	return s
+}
+
+// Before prepares for a read or a write.
+func (s *Shaper) Before() {
+	if s != nil {
+		s.step(s.source.State().Rate)
+	}
+}
+
+func (s *Shaper) step(limit int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if limit == facts.Unlimited && s.limit == limit {
+		return
+	}
+	now := clock.Now()
+	s.recent.elapsed = now.Sub(s.since)
+	// A large change applies at once. A cluster's node has a slightly different rate at each of its calls.
+	changed := limit/2 > s.limit || s.limit/2 > limit || limit == facts.Unlimited
+	// A period limiter spends its whole budget in a moment, so bytes count as time too.
+	interval := s.policy.interval()
+	if changed || s.recent.elapsed >= interval || float64(s.recent.bytes) >= 2*float64(limit)*interval.Seconds() {
+		s.policy.adjust(limit, s.recent)
+		s.limit, s.since, s.recent = limit, now, traffic{}
+	}
+}
+
+// After records a read or a write of n bytes.
+func (s *Shaper) After(n int) {
+	if s != nil {
+		s.count(n)
+	}
+}
+
+func (s *Shaper) count(n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.limit != facts.Unlimited {
+		s.recent.bytes += int64(n)
+		s.recent.calls++
+	}
+}
+
+// Release lifts the limit from the stream.
+func (s *Shaper) Release() {
+	if s != nil {
+		s.step(facts.Unlimited)
+	}
+}

@@ -1,0 +1,117 @@
+package shape
+
+import (
+	"math"
+	"sync"
+	"syscall"
+	"time"
+	"unsafe"
+)
+
+// names holds the level and the number of each option. Package syscall lacks the newer ones.
+var names = [...]struct{ level, number int }{
+	maxPacingRate:   {syscall.SOL_SOCKET, 47},
+	notSentLowWater: {syscall.IPPROTO_TCP, 25},
+	receiveBuffer:   {syscall.SOL_SOCKET, syscall.SO_RCVBUF},
+	receiveLowWater: {syscall.SOL_SOCKET, syscall.SO_RCVLOWAT},
+	bufferLock:      {syscall.SOL_SOCKET, 72},
+	protocol:        {syscall.SOL_SOCKET, syscall.SO_PROTOCOL},
+	windowClamp:     {syscall.IPPROTO_TCP, syscall.TCP_WINDOW_CLAMP},
+}
+
+// rawInfo is struct tcp_info as far as tcpi_min_rtt, which Linux 4.6 added.
+type rawInfo struct {
+	syscall.TCPInfo
+	_               [4]uint64
+	_               [2]uint32
+	notSent, minRTT uint32
+}
+
+// A kernelSocket is a socket that is reached through system calls. It is not safe for concurrent use.
+type kernelSocket struct {
+	raw syscall.RawConn
+
+	// The arguments and the result of the present call are kept here, so that a call allocates nothing.
+	call    func(fd uintptr)
+	trap    uintptr
+	level   int
+	number  int
+	value   int32
+	rawInfo rawInfo
+	size    uint32
+	errno   syscall.Errno
+}
+
+func newKernelSocket(raw syscall.RawConn) *kernelSocket {
+	s := &kernelSocket{raw: raw}
+	s.call = func(fd uintptr) {
+		level, number := uintptr(s.level), uintptr(s.number)
+		switch {
+		case s.trap == syscall.SYS_IOCTL:
+			_, _, s.errno = syscall.Syscall(s.trap, fd, number, uintptr(unsafe.Pointer(&s.value)))
+		case s.trap == sysSetsockopt:
+			_, _, s.errno = syscall.Syscall6(s.trap, fd, level, number, uintptr(unsafe.Pointer(&s.value)), 4, 0)
+		case s.size == 4:
+			_, _, s.errno = syscall.Syscall6(s.trap, fd, level, number, uintptr(unsafe.Pointer(&s.value)), uintptr(unsafe.Pointer(&s.size)), 0)
+		default:
+			_, _, s.errno = syscall.Syscall6(s.trap, fd, level, number, uintptr(unsafe.Pointer(&s.rawInfo)), uintptr(unsafe.Pointer(&s.size)), 0)
+		}
+	}
+	return s
+}
+
+func (s *kernelSocket) do(trap uintptr, level, number int) bool {
+	s.trap, s.level, s.number = trap, level, number
+	return s.raw.Control(s.call) == nil && s.errno == 0
+}
+
+func (s *kernelSocket) get(o option) (int, bool) {
+	s.value, s.size = 0, 4
+	ok := s.do(sysGetsockopt, names[o].level, names[o].number)
+	return int(s.value), ok
+}
+
+func (s *kernelSocket) set(o option, value int) bool {
+	s.value = int32(value)
+	return s.do(sysSetsockopt, names[o].level, names[o].number)
+}
+
+func (s *kernelSocket) unread() int {
+	s.value = 0
+	s.do(syscall.SYS_IOCTL, 0, syscall.TIOCINQ)
+	return int(s.value)
+}
+
+func (s *kernelSocket) info() (tcpInfo, bool) {
+	const size = uint32(unsafe.Sizeof(rawInfo{}))
+	s.size = size
+	if !s.do(sysGetsockopt, syscall.IPPROTO_TCP, syscall.TCP_INFO) || s.size < size {
+		return tcpInfo{}, false
+	}
+	i := &s.rawInfo
+	if i.minRTT == math.MaxUint32 { // there has been no sample
+		i.minRTT = i.Rcv_rtt
+	}
+	return tcpInfo{
+		sendSegment: int(i.Snd_mss), receiveSegment: int(i.Rcv_mss), unsent: int(i.notSent),
+		minRTT: time.Duration(i.minRTT) * time.Microsecond, receiveRTT: time.Duration(i.Rcv_rtt) * time.Microsecond,
+	}, true
+}
+
+func (s *kernelSocket) isTCP() bool {
+	_, ok := s.info()
+	return ok
+}
+
+// maxReceiveBuffer returns net.core.rmem_max, or zero. It asks with a socket of its own, because the answer is the size
+// that the socket is left with, and because a container may have no /proc/sys/net/core.
+var maxReceiveBuffer = sync.OnceValue(func() int {
+	fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0
+	}
+	defer func() { _ = syscall.Close(fd) }()
+	_ = syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_RCVBUF, math.MaxInt32)
+	size, _ := syscall.GetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_RCVBUF)
+	return size / 2
+})

@@ -1,0 +1,82 @@
+package throttle
+
+import (
+	"net"
+	"syscall"
+
+	"github.com/throttle/throttle/internal/shape"
+)
+
+// WithShaping makes the kernel keep the limit too, so that it holds on the wire and at the disk, and not only in the
+// program. It works on Linux, needs no privileges, and does nothing on other systems and other streams.
+//
+//   - Writes to TCP are paced by the kernel at 1.1 times the limit, with a small backlog. A saved-up burst is thus spent
+//     slowly.
+//   - Reads from TCP get a receive window that fits the connection's rate and round trip; see also [ShapingControl].
+//   - Writes to a regular file are written back as they go. That promises no durability.
+//
+// It reaches the socket below a tls.Conn. It follows the rate of this module's limiters, and of a chain's links among
+// them; for any other limiter it does nothing. The options stay on the wrapped socket after the wrapper's last call.
+// During an io.Copy, the bare socket or file at the other end is shaped too.
+func WithShaping() Option { return func(s *settings) { s.shaping = true } }
+
+// ShapingControl makes the first receive window of a TCP socket small, so that the peer cannot send far ahead of the
+// limit at the start. It fits the Control field of net.Dialer and net.ListenConfig; wrap the connections with
+// [WithShaping] afterwards. With that option, [NewListener] and a nil dial of [NewDialFunc] do this themselves.
+//
+// Linux does not allow it on a Multipath TCP socket, which is what net.Listen makes by default. For those alone it
+// returns an error, on which package net goes on with plain TCP. NewListener comes too late for that, so give it a
+// listener that was made with ShapingControl.
+func ShapingControl(network, address string, c syscall.RawConn) error { //nolint:revive // the names are documentation
+	return shape.ShrinkFirstWindow(c)
+}
+
+// newShaper returns what shapes one direction of stream to the limit of f, or nil.
+func newShaper[S any](f *flow, d direction, stream S) *shape.Shaper {
+	if !f.shaping {
+		return nil
+	}
+	bare, layered := any(stream), false
+	if c, ok := bare.(net.Conn); ok {
+		if isShaped(c, d) {
+			return nil
+		}
+		_, layered = c.(interface{ NetConn() net.Conn })
+		bare = innermost(c)
+	}
+	c, ok := bare.(syscall.Conn)
+	switch {
+	case !ok:
+		return nil
+	case !traitsOf(bare).tcp && d == writing:
+		return shape.Writing(c, f.facts)
+	case !traitsOf(bare).tcp:
+		return nil
+	case d == writing:
+		return shape.Sending(c, layered, f.facts)
+	}
+	return shape.Receiving(c, f.facts)
+}
+
+// isShaped reports whether a wrapper in c already shapes the direction. Two would undo each other's options.
+func isShaped(c net.Conn, d direction) bool {
+	for {
+		if t, ok := c.(*ThrottledConn); ok && t.rw.flow(d).shaper != nil {
+			return true
+		}
+		wrapper, ok := c.(interface{ NetConn() net.Conn })
+		if !ok {
+			return false
+		}
+		c = wrapper.NetConn()
+	}
+}
+
+// shapeListener makes the first window of the connections that ln accepts small, if its socket can be reached.
+func shapeListener(ln net.Listener) {
+	if c, ok := ln.(syscall.Conn); ok {
+		if raw, err := c.SyscallConn(); err == nil {
+			_ = shape.ShrinkFirstWindow(raw)
+		}
+	}
+}

@@ -1,0 +1,208 @@
+package throttle_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
+
+	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/bucket"
+	"github.com/throttle/throttle/fair"
+	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/period"
+)
+
+const notPaced = -1
+
+func socketOption(c net.Conn, level, name int) (value int) {
+	if t, ok := c.(*throttle.ThrottledConn); ok {
+		c = t.NetConn()
+	}
+	testkit.OK(testkit.Must(c.(syscall.Conn).SyscallConn()).Control(func(fd uintptr) {
+		value = testkit.Must(unix.GetsockoptInt(int(fd), level, name))
+	}))
+	return value
+}
+
+func pace(c net.Conn) int          { return socketOption(c, unix.SOL_SOCKET, unix.SO_MAX_PACING_RATE) }
+func receiveBuffer(c net.Conn) int { return socketOption(c, unix.SOL_SOCKET, unix.SO_RCVBUF) }
+func bufferIsLocked(c net.Conn) bool {
+	return socketOption(c, unix.SOL_SOCKET, unix.SO_BUF_LOCK)&unix.SOCK_RCVBUF_LOCK != 0
+}
+
+func needsBufferLock(t *testing.T) {
+	fd := testkit.Must(unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0))
+	defer func() { testkit.OK(unix.Close(fd)) }()
+	if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_BUF_LOCK, 0); err != nil {
+		t.Skip("receive shaping needs Linux 5.14: ", err)
+	}
+}
+
+func TestPacingFindsTheRateOfAnyOfOurLimiters(t *testing.T) {
+	const r = throttle.MB
+	keyed := fair.NewKeyed(func(int) (throttle.Limiter, error) { return bucket.New(r) })
+	for name, c := range map[string]struct {
+		lim  throttle.Limiter
+		want int
+	}{
+		"bucket":             {newBucket(r, bucket.WithBurst(100)), 1_100_000},
+		"period":             {period.MustNew(r), 1_100_000},
+		"chain":              {throttle.Chain(newBucket(9*r), &counted{Limiter: throttle.Chain()}, newBucket(r)), 1_100_000},
+		"nested share":       {share(fair.New(share(fair.New(newBucket(r))))), 1_100_000},
+		"key":                {keyed.Get(0), 1_100_000},
+		"x/time":             {throttle.Adapt(rate.NewLimiter(r, 100)), 1_100_000},
+		"a type that embeds": {struct{ *bucket.Limiter }{newBucket(r)}, notPaced},
+		"none":               {nil, notPaced},
+	} {
+		near, _ := testkit.TCPPair(t)
+		testkit.Must(throttle.NewWriter(near, c.lim, throttle.WithShaping()).Write([]byte("x")))
+		testkit.Near(t, name, pace(near), c.want, 0)
+	}
+}
+
+func TestShapingReachesTheSocket(t *testing.T) {
+	shaping := throttle.WithShaping()
+	for name, c := range map[string]struct {
+		wrap func(net.Conn, throttle.Limiter)
+		want int
+	}{
+		"not without the option": {func(c net.Conn, lim throttle.Limiter) { throttle.NewConn(c, lim, lim) }, notPaced},
+		"NewConn":                {func(c net.Conn, lim throttle.Limiter) { throttle.NewConn(c, nil, lim, shaping) }, 1_100_000},
+		"NewReadWriter":          {func(c net.Conn, lim throttle.Limiter) { throttle.NewReadWriter(c, nil, lim, shaping) }, 1_100_000},
+		"below TLS":              {func(c net.Conn, lim throttle.Limiter) { throttle.NewWriter(tls.Client(c, nil), lim, shaping) }, 1_100_000},
+		"the inner of two wrappers": {func(c net.Conn, lim throttle.Limiter) {
+			throttle.NewConn(throttle.NewConn(c, nil, lim, shaping), nil, newBucket(throttle.GB), shaping)
+		}, 1_100_000},
+	} {
+		near, _ := testkit.TCPPair(t)
+		c.wrap(near, newBucket(throttle.MB))
+		testkit.Near(t, name, pace(near), c.want, 0)
+	}
+}
+
+func TestShapingFollowsTheRate(t *testing.T) {
+	needsBufferLock(t)
+	near, far := testkit.TCPPair(t)
+	pump(far, far)
+	lim := newBucket(throttle.MB)
+	c := throttle.NewConn(near, lim, lim, throttle.WithShaping())
+	for _, step := range []struct {
+		rate throttle.Rate
+		pace int
+	}{{100 * throttle.MB, 110 * throttle.MB}, {throttle.Unlimited, notPaced}, {100 * throttle.KB, 110 * throttle.KB}} {
+		testkit.OK(lim.SetRate(step.rate))
+		testkit.Must(c.Write([]byte("x")))
+		testkit.Must(c.Read(make([]byte, 1)))
+		testkit.Near(t, "pace", pace(c), step.pace, 0)
+		limited, lowWater := step.pace != notPaced, socketOption(c, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT)
+		if bufferIsLocked(c) != limited || lowWater > 0 != limited {
+			t.Errorf("at %v the buffer's lock is %v, and the low-water mark %d", step.rate, bufferIsLocked(c), lowWater)
+		}
+	}
+}
+
+func TestTheFirstWindowIsSmallOnlyUnderALimit(t *testing.T) {
+	needsBufferLock(t)
+	var plainTCP net.ListenConfig
+	plainTCP.SetMultipathTCP(false)
+	for name, config := range map[string]net.ListenConfig{"NewListener": plainTCP, "ShapingControl": {Control: throttle.ShapingControl}} {
+		for _, lim := range []throttle.Limiter{newBucket(1000), nil} {
+			limits := func(net.Conn) (read, write throttle.Limiter) { return lim, nil }
+			ln := throttle.NewListener(testkit.Must(config.Listen(t.Context(), "tcp", "127.0.0.1:0")), limits, throttle.WithShaping())
+			dialed := testkit.Must(throttle.NewDialFunc(nil, limits, throttle.WithShaping())(t.Context(), "tcp", ln.Addr().String()))
+			for _, c := range []net.Conn{dialed, testkit.Must(ln.Accept())} {
+				if size := receiveBuffer(c); lim != nil && size > 12_000 || lim == nil && (size < 100_000 || bufferIsLocked(c)) {
+					t.Errorf("%s with limit %v: the buffer is %d", name, lim != nil, size)
+				}
+				testkit.OK(c.Close())
+			}
+			testkit.OK(ln.Close())
+		}
+	}
+}
+
+// A probe looks at something in the middle of a copy, through the limiter.
+func probe(look func()) throttle.Limiter {
+	return custom{throttle.Chain(), func(_ context.Context, n int) (int, error) {
+		look()
+		return n, nil
+	}}
+}
+
+func TestACopyShapesItsOtherEndWhileItRuns(t *testing.T) {
+	needsBufferLock(t)
+	data := testkit.Data(2 * throttle.MB)
+	near, far := testkit.TCPPair(t)
+	var paced, locked bool
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		lim := throttle.Chain(newBucket(20*throttle.MB), probe(func() { paced = paced || pace(near) == 22*throttle.MB }))
+		testkit.Must(io.Copy(near, throttle.NewReader(openFile(t, data), lim, throttle.WithShaping()))) // by sendfile
+		testkit.OK(near.(*net.TCPConn).CloseWrite())
+	}()
+	result := openFile(t, nil)
+	lim := throttle.Chain(newBucket(10*throttle.MB), probe(func() { locked = locked || bufferIsLocked(far) }))
+	testkit.Must(throttle.NewWriter(result, lim, throttle.WithShaping()).ReadFrom(far)) // by splice
+	<-done
+	if !bytes.Equal(testkit.Must(os.ReadFile(result.Name())), data) {
+		t.Error("the bytes differ")
+	}
+	if !paced || !locked || pace(near) != notPaced || bufferIsLocked(far) {
+		t.Errorf("during the copies: paced %v, locked %v; afterwards: pace %d, locked %v", paced, locked, pace(near), bufferIsLocked(far))
+	}
+}
+
+func TestAShapedFileIsWrittenBack(t *testing.T) {
+	dirty := func(opts ...throttle.Option) int64 {
+		f := openFile(t, nil)
+		testkit.Must(throttle.NewWriter(f, newBucket(10*throttle.MB, bucket.WithBurst(20*throttle.MB)), opts...).Write(scratch))
+		return testkit.Dirty(t, f)
+	}
+	if dirty() < 10*throttle.MB {
+		t.Skip("this file system keeps no dirty pages")
+	}
+	testkit.Within(t, "dirty bytes", dirty(throttle.WithShaping()), 0, 10*throttle.MB)
+}
+
+func TestShapingLeavesOtherStreamsAlone(t *testing.T) {
+	near, far := net.Pipe()
+	r, w, err := os.Pipe()
+	testkit.OK(err)
+	for _, pair := range []struct {
+		w io.WriteCloser
+		r io.ReadCloser
+	}{{near, far}, {w, r}} {
+		data, lim := testkit.Data(100_000), newBucket(10*throttle.MB)
+		go func() {
+			w := throttle.NewWriter(pair.w, lim, throttle.WithShaping())
+			testkit.Must(w.Write(data))
+			testkit.OK(w.Close())
+		}()
+		if !bytes.Equal(testkit.Must(io.ReadAll(throttle.NewReader(pair.r, lim, throttle.WithShaping()))), data) {
+			t.Errorf("%T: the bytes differ", pair.r)
+		}
+		testkit.OK(pair.r.Close())
+	}
+}
+
+func TestShapingAllocatesNothing(t *testing.T) {
+	near, far := testkit.TCPPair(t)
+	lim, p := newBucket(throttle.GB), make([]byte, 1)
+	a, b := throttle.NewConn(near, lim, lim, throttle.WithShaping()), throttle.NewConn(far, lim, lim, throttle.WithShaping())
+	var calls throttle.Rate
+	testkit.Near(t, "allocations", testing.AllocsPerRun(200, func() {
+		calls++
+		testkit.OK(lim.SetRate(throttle.MB << (calls % 2 * 4))) // so that each call sets the options
+		testkit.Must(a.Write(p))
+		testkit.Must(b.Read(p))
+	}), 0, 0)
+}
