@@ -67,7 +67,8 @@ func (c chain) Chunk() int {
 func (c chain) State() facts.State {
 	state := facts.State{Rate: facts.Unlimited}
 	for _, lim := range c {
-		state.Rate = min(state.Rate, facts.Of(lim).State().Rate)
+		link := facts.Of(lim).State()
+		state.Rate, state.Waits = min(state.Rate, link.Rate), state.Waits+link.Waits
 	}
 	return state
 }

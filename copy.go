@@ -124,6 +124,7 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 	}
 	reading := watch.lap()
 	if n > 0 {
+		c.otherEnd.AwaitRoom()
 		c.otherEnd.Before()
 		c.otherEnd.After(n)
 		written, err = c.write(p[:n])

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
+	"net/http"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -86,4 +88,27 @@ func ExampleLimiter() {
 	_, err := io.Copy(io.Discard, throttle.NewReader(strings.NewReader("twelve bytes"), mine))
 	fmt.Println(mine.bytes.Load(), err)
 	// Output: 12 <nil>
+}
+
+func ExampleWithShaping() {
+	ctx, down := context.Background(), bucket.MustNew(throttle.MB)
+	limits := func(net.Conn) (read, write throttle.Limiter) { return down, nil }
+
+	config := net.ListenConfig{Control: throttle.ShapingControl}
+	ln, err := config.Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		log.Fatal(err)
+	}
+	ln = throttle.NewListener(ln, limits, throttle.WithShaping())
+	go func() { _ = http.Serve(ln, http.NotFoundHandler()) }()
+
+	dial := throttle.NewDialFunc(nil, limits, throttle.WithShaping())
+	client := &http.Client{Transport: &http.Transport{DialContext: dial}}
+
+	resp, err := client.Get("http://" + ln.Addr().String())
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(resp.Status, resp.Body.Close(), ln.Close())
+	// Output: 404 Not Found <nil> <nil>
 }

@@ -13,6 +13,9 @@ import (
 // write passes p on to w in parts, each after it is paid for.
 func (f *flow) write(ctx *interrupt.Context, w io.Writer, p []byte) (written int, err error) {
 	for {
+		if f.shaper != nil && len(p) > 0 && ctx.Err() == nil {
+			f.shaper.AwaitRoom()
+		}
 		granted, watch, err := f.prepay(ctx, len(p)-written, f.traits)
 		if err != nil {
 			return written, err

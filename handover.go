@@ -81,6 +81,10 @@ func (h *handOver) move() (int64, error) {
 		}
 		defer h.turn.Unlock()
 	}
+	if ctx.Err() == nil {
+		h.flow.shaper.AwaitRoom()
+		h.otherEnd.AwaitRoom()
+	}
 	granted, watch, err := h.flow.prepay(ctx, h.ready, h.to)
 	if err != nil {
 		return 0, err

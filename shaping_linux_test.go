@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"os"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
@@ -205,4 +207,24 @@ func TestShapingAllocatesNothing(t *testing.T) {
 		testkit.Must(a.Write(p))
 		testkit.Must(b.Read(p))
 	}), 0, 0)
+}
+
+func TestAStalledPeerHoldsASmallBacklogAndNoGrant(t *testing.T) {
+	near, far := testkit.TCPPair(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	lim := newBucket(5 * throttle.MB)
+	c := throttle.NewConn(near, nil, lim, throttle.WithShaping(), throttle.WithContext(ctx))
+	testkit.OK(c.SetWriteDeadline(time.Now().Add(500 * time.Millisecond)))
+	n, err := c.Write(scratch)
+	if !errors.Is(err, os.ErrDeadlineExceeded) || lim.Stats().Bytes != int64(n) {
+		t.Errorf("Write = %d, %v, with %d bytes paid", n, err, lim.Stats().Bytes)
+	}
+	testkit.Within(t, "bytes taken by both kernels", n, 1, receiveBuffer(far)+300_000)
+
+	testkit.OK(c.SetWriteDeadline(time.Now().Add(time.Minute)))
+	cancel()
+	took := testkit.Timed(func() { _, err = c.Write(scratch) })
+	if !errors.Is(err, context.Canceled) || took > 30*time.Second {
+		t.Errorf("after its context, Write = %v after %v", err, took)
+	}
 }

@@ -25,6 +25,8 @@ const Unlimited = math.MaxInt64
 type State struct {
 	// Rate is the most bytes a second that one caller can get. For a combination, that is its lowest known rate.
 	Rate int64
+	// Waits changes whenever the limit makes somebody wait.
+	Waits int64
 }
 
 // A Source reports the state of a limiter. Only unexported types implement it directly, since those cannot be embedded.

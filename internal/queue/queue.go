@@ -36,6 +36,7 @@ type Queue struct {
 	spare  atomic.Int64
 	chunk  atomic.Int64
 	stated atomic.Int64 // the rate, for State
+	waits  atomic.Int64
 
 	member probe.Member
 
@@ -136,7 +137,7 @@ func (q *Queue) wait(ctx context.Context, c claim) (int, error) {
 		return int(c.got), nil
 	}
 	w := q.line.insert(c, ahead, q.elapsed)
-	q.stats.Waits++
+	q.waits.Add(1)
 	q.unlock()
 
 	if err := interrupt.Await(ctx, w.ready); err != nil && q.abandon(w) {
@@ -239,7 +240,7 @@ func (q *Queue) State() facts.State {
 	if q == nil {
 		return facts.State{Rate: facts.Unlimited}
 	}
-	return facts.State{Rate: q.stated.Load()}
+	return facts.State{Rate: q.stated.Load(), Waits: q.waits.Load()}
 }
 
 // SetPaused stops or restarts both the grants and the budget's time.
@@ -264,6 +265,7 @@ func (q *Queue) Stats() throttle.Stats {
 	defer q.mu.Unlock()
 	s := q.stats
 	s.Bytes = amount.Sum(s.Bytes, q.lent-q.spare.Load())
+	s.Waits = q.waits.Load()
 	s.Waiting = q.line.len
 	return s
 }

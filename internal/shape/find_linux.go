@@ -18,7 +18,9 @@ func Sending(c syscall.Conn, layered bool, source facts.Source) *Shaper {
 	if s == nil {
 		return nil
 	}
-	return newShaper(newSender(s, layered), source)
+	shaper := newShaper(newSender(s, layered), source)
+	shaper.awaitRoom = func() { _ = s.raw.Write(writable) }
+	return shaper
 }
 
 // Receiving returns a Shaper for reads from a TCP socket, or nil if c is none or the kernel is too old.

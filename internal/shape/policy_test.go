@@ -66,7 +66,7 @@ func TestSender(t *testing.T) {
 		"one of many may have the whole":     {limit: 16 * megabyte, recent: steady(megabyte), pace: 17_600_000, lowWater: 20_000},
 		"an idle one holds two segments":     {limit: megabyte, pace: 1_100_000, lowWater: 2896},
 		"a burst is no rate":                 {limit: megabyte, recent: steady(9 * megabyte), pace: 1_100_000, lowWater: 20_000},
-		"small TLS records need more":        {limit: 1000, recent: traffic{640, 10, time.Second}, layered: true, pace: 2200, lowWater: 2896},
+		"small TLS records need more":        {limit: 1000, recent: traffic{bytes: 640, calls: 10, elapsed: time.Second}, layered: true, pace: 2200, lowWater: 2896},
 		"an old backlog leaves in a second":  {limit: 1000, unsent: megabyte, pace: megabyte, lowWater: 2896},
 		"a rate beyond 32 bits is not paced": {limit: 5000 * megabyte, lowWater: 2896},
 		"no limit sets nothing":              {limit: facts.Unlimited},
@@ -209,4 +209,19 @@ func TestLittleStaysDirty(t *testing.T) {
 			testkit.Within(t, "most bytes dirty", peak, c.least, c.most)
 		})
 	}
+}
+
+func TestAtTheLimitABurstHardlyRaisesTheWindow(t *testing.T) {
+	m := newModel()
+	m.receiveRTT, m.waiting = 200*ms, 0
+	r := newReceiver(m, smallRmem)
+	for range 20 {
+		r.adjust(megabyte, traffic{bytes: 100_000, elapsed: time.Second, atLimit: true})
+	}
+	r.adjust(megabyte, traffic{bytes: 25_000, elapsed: 25 * ms, atLimit: true})
+	testkit.Within(t, "window after a burst", m.window(), 6000, 12_000)
+	r.adjust(megabyte, traffic{bytes: 2500, elapsed: 25 * ms})
+	testkit.Within(t, "window after a short gap", m.window(), 6000, 12_000)
+	r.adjust(megabyte, traffic{bytes: 25_000, elapsed: 25 * ms})
+	testkit.Near(t, "window below the limit", m.window(), 60_000, 0.001)
 }

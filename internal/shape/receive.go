@@ -15,6 +15,8 @@ const (
 	// readDelay is added to the round trip, for the time between the arrival of bytes and their read.
 	readDelay   = 5 * time.Millisecond
 	minInterval = 20 * time.Millisecond
+	// settleTime is how long a rate or a shortfall must last to count, once the limit binds.
+	settleTime = 250 * time.Millisecond
 	// shrinkPart is how many bytes must be read for the window to shrink by one. The kernel drops what it has promised
 	// room for if the buffer shrinks faster than it is emptied, and its buffer is twice the window.
 	shrinkPart = 4
@@ -29,7 +31,10 @@ type receiver struct {
 	window  int  // zero while the kernel tunes the buffer
 	largest int  // the most that the connection ever had
 	lifted  bool // the buffer was handed back, and has not been taken again
-	rtt     time.Duration
+
+	rate     float64
+	rtt      time.Duration
+	belowFor time.Duration // since the limit last made anybody wait
 }
 
 // newReceiver returns nil if the kernel could not be given the buffer back.
@@ -71,20 +76,14 @@ func (r *receiver) adjust(limit int64, recent traffic) {
 		r.handBack(0)
 		return
 	}
-	// The round trip of a path with a queue counts only once the reader has run dry. Otherwise a burst of our own would
-	// raise it, and so the window, and so the next burst.
-	if r.unread() == 0 {
-		r.rtt = info.receiveRTT
-	}
-	r.rtt = max(info.minRTT, min(r.rtt, info.receiveRTT))
-
+	r.measure(limit, recent, info)
 	present := r.window
 	if present == 0 {
 		buffer, _ := r.get(receiveBuffer)
 		present = buffer / 2
 	}
 	r.largest = max(r.largest, present)
-	wanted := int(min(2*recent.rate(limit)*(r.rtt+readDelay).Seconds(), math.MaxInt32/4))
+	wanted := int(min(2*r.rate*(r.rtt+readDelay).Seconds(), math.MaxInt32/4))
 	window := max(wanted, firstWindow, info.receiveSegment, present-int(min(recent.bytes/shrinkPart, int64(present))))
 	switch {
 	case window > r.maxWindow:
@@ -94,6 +93,22 @@ func (r *receiver) adjust(limit int64, recent traffic) {
 		r.set(windowClamp, 2*window)
 		r.window, r.lifted = window, false
 	}
+}
+
+// measure updates the rate and the round trip. While the limit binds, both are slow to rise: a burst would otherwise
+// raise the window, and so the next burst, until the link's queue is full. Below the limit, getting there comes first.
+func (r *receiver) measure(limit int64, recent traffic, info tcpInfo) {
+	r.belowFor += recent.elapsed
+	weight := 1.0
+	if recent.atLimit {
+		r.belowFor = 0
+		weight = min(1, float64(recent.elapsed)/float64(settleTime))
+	}
+	r.rate = min(r.rate+(recent.rate(limit)-r.rate)*weight, float64(limit))
+	if r.belowFor >= settleTime && r.unread() == 0 {
+		r.rtt = info.receiveRTT // a queue on the path keeps the reader short
+	}
+	r.rtt = max(info.minRTT, min(r.rtt, info.receiveRTT))
 }
 
 // handBack lets the kernel tune the buffer again, starting from at least window. Autotuning grows a buffer only when a

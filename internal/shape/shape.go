@@ -25,6 +25,7 @@ type policy interface {
 type traffic struct {
 	bytes, calls int64
 	elapsed      time.Duration
+	atLimit      bool // the limiter made somebody wait
 }
 
 // rate returns the bytes a second, up to limit.
@@ -34,11 +35,13 @@ func (t traffic) rate(limit int64) float64 {
 
 // A Shaper runs a policy. It is safe for concurrent use, and a nil *Shaper does nothing.
 type Shaper struct {
-	source facts.Source
+	source    facts.Source
+	awaitRoom func() // nil unless it sends
 
 	mu     sync.Mutex
 	policy policy
 	limit  int64 // at the last adjustment
+	waits  int64 // the same
 	since  time.Time
 	recent traffic
 }
@@ -49,28 +52,37 @@ func newShaper(p policy, source facts.Source) *Shaper {
 	return s
 }
 
-// Before prepares for a read or a write.
-func (s *Shaper) Before() {
-	if s != nil {
-		s.step(s.source.State().Rate)
+// AwaitRoom waits until the backlog of a sending socket is small, or until a write would fail. Call it before paying
+// for a write. A write would not wait, since the kernel adds up to 64 KiB to a packet that it has not sent yet.
+func (s *Shaper) AwaitRoom() {
+	if s != nil && s.awaitRoom != nil && s.source.State().Rate != facts.Unlimited {
+		s.awaitRoom()
 	}
 }
 
-func (s *Shaper) step(limit int64) {
+// Before prepares for a read or a write.
+func (s *Shaper) Before() {
+	if s != nil {
+		s.step(s.source.State())
+	}
+}
+
+func (s *Shaper) step(state facts.State) {
+	limit := state.Rate
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if limit == facts.Unlimited && s.limit == limit {
 		return
 	}
 	now := clock.Now()
-	s.recent.elapsed = now.Sub(s.since)
+	s.recent.elapsed, s.recent.atLimit = now.Sub(s.since), state.Waits != s.waits
 	// A large change applies at once. A cluster's node has a slightly different rate at each of its calls.
 	changed := limit/2 > s.limit || s.limit/2 > limit || limit == facts.Unlimited
 	// A period limiter spends its whole budget in a moment, so bytes count as time too.
 	interval := s.policy.interval()
 	if changed || s.recent.elapsed >= interval || float64(s.recent.bytes) >= 2*float64(limit)*interval.Seconds() {
 		s.policy.adjust(limit, s.recent)
-		s.limit, s.since, s.recent = limit, now, traffic{}
+		s.limit, s.waits, s.since, s.recent = limit, state.Waits, now, traffic{}
 	}
 }
 
@@ -93,6 +105,6 @@ func (s *Shaper) count(n int) {
 // Release lifts the limit from the stream.
 func (s *Shaper) Release() {
 	if s != nil {
-		s.step(facts.Unlimited)
+		s.step(facts.State{Rate: facts.Unlimited})
 	}
 }

@@ -115,3 +115,15 @@ var maxReceiveBuffer = sync.OnceValue(func() int {
 	size, _ := syscall.GetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_RCVBUF)
 	return size / 2
 })
+
+// writable polls a socket once. That also has the kernel announce when it becomes writable, which the runtime waits for.
+func writable(fd uintptr) bool {
+	const pollOut = 4
+	poll := struct {
+		fd               int32
+		events, returned int16
+	}{fd: int32(fd), events: pollOut}
+	var now syscall.Timespec
+	ready, _, errno := syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+	return ready > 0 || errno != 0
+}
