@@ -1,7 +1,7 @@
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: test test-newest floor test-386 lint cross api-check soak fuzz bench plots dist
+.PHONY: test test-newest floor test-386 lint cross api-check soak fuzz bench bench-wire plots plot-wire dist
 
 test:
 	scripts/with-redis go test -race ./...
@@ -41,9 +41,16 @@ fuzz:
 bench:
 	scripts/with-redis go -C bench run .
 
+# This and plot-wire need Linux and root. To run a part: make bench-wire ARGS='-only shaped upload stall'
+bench-wire:
+	go -C bench run ./wire $(ARGS)
+
 plots:
 	go run ./examples/backpressure | go -C bench run ./plot backpressure ../docs/backpressure.png
 	go -C bench run . shape | go -C bench run ./plot shape ../docs/shape.png
+
+plot-wire:
+	data=$$(go -C bench run ./wire -plot) && echo "$$data" | go -C bench run ./plot wire ../docs/wire.png
 
 dist:
 	scripts/with-newest sh -ec 'for p in $(PLATFORMS); do \

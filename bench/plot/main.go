@@ -1,6 +1,6 @@
 // Plot draws a picture for the docs from the table that a real run prints on its standard input.
 //
-//	plot backpressure|shape FILE.png
+//	plot backpressure|shape|wire FILE.png
 package main
 
 import (
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,11 +22,11 @@ import (
 
 type table [][]string
 
-var pictures = map[string]func(table) [][]*plot.Plot{"backpressure": backpressure, "shape": shape}
+var pictures = map[string]func(table) [][]*plot.Plot{"backpressure": backpressure, "shape": shape, "wire": wire}
 
 func main() {
 	if len(os.Args) != 3 || pictures[os.Args[1]] == nil {
-		log.Fatal("usage: plot backpressure|shape FILE.png < TABLE")
+		log.Fatal("usage: plot backpressure|shape|wire FILE.png < TABLE")
 	}
 	var rows table
 	for in := bufio.NewScanner(os.Stdin); in.Scan(); {
@@ -68,6 +69,22 @@ func shape(rows table) (grid [][]*plot.Plot) {
 		grid[n/columns][n%columns], rows = p, rows[end:]
 	}
 	return grid
+}
+
+// wire reads rows of a panel, a contender, seconds and a value, and draws a line for each contender.
+func wire(rows table) [][]*plot.Plot {
+	received, delay := panel("seconds", "IP bytes received, MB"), panel("seconds", "a neighbour's extra delay, ms")
+	received.Title.Text = "16 downloads share 100 kB/s"
+	delay.Title.Text = "16 downloads share 1 MB/s, 80% of a link"
+	for color, name := range []string{"x/time", "shaped", "unshaped"} {
+		of := func(panel string) table {
+			return slices.DeleteFunc(slices.Clone(rows), func(r []string) bool { return r[0] != panel || r[1] != name })
+		}
+		received.Legend.Add(name, line(received, of("received"), 2, 3, color))
+		line(delay, of("delay"), 2, 3, color)
+	}
+	received.Y.Max *= 1.15 // leaves room for the legend
+	return [][]*plot.Plot{{received, delay}}
 }
 
 func panel(x, y string) *plot.Plot {
