@@ -32,7 +32,7 @@ api-check:
 	scripts/api-check "$(BASE)"
 
 soak:
-	go test -race -count=1 -v -timeout 10m ./internal/soak -soak 4m
+	go test -race -count=1 -v -timeout 10m ./internal/test/soak -soak 4m
 
 fuzz:
 	go test -run '^$$' -fuzz FuzzParseRate -fuzztime 1m .

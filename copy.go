@@ -64,9 +64,9 @@ func (f *flow) writeTo(dst io.Writer, src io.Reader) (int64, error) {
 func (c *copier) run() (total int64, err error) {
 	defer c.buffer.Release()
 	defer c.otherEnd.Release()
-	var kernel *handOver
+	var kernel *zeroCopy
 	if !c.from.datagrams && !c.to.datagrams {
-		kernel = findHandOver(c)
+		kernel = findZeroCopy(c)
 	}
 	for {
 		if kernel != nil && kernel.worthwhile() {

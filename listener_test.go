@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 func TestListenerAndDialerLimitEachDirection(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/limitertest"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/limitertest"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // typedRates maps each text of testdata/rates.tsv to its result.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 	"github.com/throttle/throttle/period"
 )
 

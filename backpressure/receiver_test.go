@@ -14,8 +14,8 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/backpressure"
-	"github.com/throttle/throttle/internal/limitertest"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/limitertest"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 func ownSize(n int) int { return n }

@@ -9,7 +9,7 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/backpressure"
 	"github.com/throttle/throttle/bucket"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 type sparkStep struct {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // nowhere is a connection whose reads and writes cost nothing.

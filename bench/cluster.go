@@ -19,8 +19,8 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cluster"
-	"github.com/throttle/throttle/internal/redistest"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/redistest"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // command measures the built command beside pv, and as a proxy.

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 type section struct {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // send writes total bytes to w, size at a time.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
-	"github.com/throttle/throttle/internal/limitertest"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/limitertest"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 func TestConformance(t *testing.T) {

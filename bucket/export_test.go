@@ -7,7 +7,7 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/queue"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // NewLate returns a bucket whose timer sleeps for stretch(d) when it is asked for d.

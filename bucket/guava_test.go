@@ -9,7 +9,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // A new rate reaches debts and waiters here, and creates no credit. These are the waits that follow from that, by step.

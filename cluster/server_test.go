@@ -16,8 +16,8 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cluster"
-	"github.com/throttle/throttle/internal/redistest"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/redistest"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // patient keeps a node from going offline on a slow machine, in tests that are about something else.

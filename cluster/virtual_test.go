@@ -12,8 +12,8 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cluster"
 	"github.com/throttle/throttle/fair"
-	"github.com/throttle/throttle/internal/limitertest"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/limitertest"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 const rate = 40 * throttle.MB

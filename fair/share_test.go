@@ -20,8 +20,8 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
 	"github.com/throttle/throttle/fair"
-	"github.com/throttle/throttle/internal/limitertest"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/limitertest"
+	"github.com/throttle/throttle/internal/test/testkit"
 	"github.com/throttle/throttle/period"
 )
 

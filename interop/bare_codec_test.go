@@ -8,7 +8,7 @@ import (
 
 	"github.com/pierrec/lz4/v4"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 type codec struct {

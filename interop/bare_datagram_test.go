@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 func datagramUses() []use {

@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 var fileUses = []use{

@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 func httpUses() []use {

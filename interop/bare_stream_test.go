@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // A connUse is a use of two connected sockets. Only near is wrapped.

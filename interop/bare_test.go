@@ -10,7 +10,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // A use is one thing that programs do with a stream. It records in the trial what each side sees, and returns what a

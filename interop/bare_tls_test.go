@@ -10,7 +10,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 var tlsUses = []use{

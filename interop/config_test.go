@@ -13,7 +13,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 	"github.com/throttle/throttle/timetable"
 )
 

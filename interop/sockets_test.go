@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // freeAddress returns a local address to listen on, or skips the test if the system lacks the network.

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 	"github.com/throttle/throttle/period"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/limitertest"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/limitertest"
+	"github.com/throttle/throttle/internal/test/testkit"
 	"github.com/throttle/throttle/period"
 )
 

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 	"github.com/throttle/throttle/throttlehttp"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 	"github.com/throttle/throttle/throttlehttp"
 )
 

@@ -17,7 +17,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // In virtual time it is Saturday, 2000-01-01, 00:00 UTC.

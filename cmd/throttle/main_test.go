@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 var binary string

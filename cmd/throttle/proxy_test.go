@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // serve returns the address of a new server that calls handle for each connection, and then closes it.

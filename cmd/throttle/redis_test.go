@@ -14,8 +14,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/throttle/throttle/internal/redistest"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/redistest"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 func set(t *testing.T, addr string, args ...string) {

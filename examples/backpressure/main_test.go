@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 func TestTheRateFallsAndRecovers(t *testing.T) {

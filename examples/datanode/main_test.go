@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 func TestBlocksArriveWholeAndTheCancelledOneInPart(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"io"
 	"testing"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 func TestABlockCutAtAnyByteIsAFailure(t *testing.T) {

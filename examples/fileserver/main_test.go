@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 func TestMoreConnectionsBuyAClientNoMore(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 func TestMutexSurvivesWaitersThatGiveUpAsItIsHandedOn(t *testing.T) {

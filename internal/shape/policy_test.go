@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/facts"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // Check is rapid.Check with a fixed seed, unless -rapid.seed gives another.

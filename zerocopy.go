@@ -7,16 +7,16 @@ import (
 	"github.com/throttle/throttle/internal/zerocopy"
 )
 
-// A handOver is the part of a copy that the kernel moves, by sendfile, splice or copy_file_range.
-type handOver struct {
+// A zeroCopy is the part of a copy that the kernel moves, by sendfile, splice or copy_file_range.
+type zeroCopy struct {
 	*copier
 	sink   *zerocopy.Sink
 	source *zerocopy.Source
 	ready  int // what the source held at the last look
 }
 
-// findHandOver returns nil unless the kernel can move bytes between the streams of c.
-func findHandOver(c *copier) *handOver {
+// findZeroCopy returns nil unless the kernel can move bytes between the streams of c.
+func findZeroCopy(c *copier) *zeroCopy {
 	sink := findSink(c.dst)
 	if sink == nil {
 		return nil
@@ -25,7 +25,7 @@ func findHandOver(c *copier) *handOver {
 	if source == nil {
 		return nil
 	}
-	return &handOver{copier: c, sink: sink, source: source}
+	return &zeroCopy{copier: c, sink: sink, source: source}
 }
 
 // findSink is zerocopy.FindSink that also sees through this package's wrappers.
@@ -52,51 +52,51 @@ func (f *flow) sink(wrapper io.ReaderFrom, stream io.Writer) *zerocopy.Sink {
 }
 
 // worthwhile reports whether enough can go at once. Less than a small buffer is as cheap to copy.
-func (h *handOver) worthwhile() bool {
-	most := h.sink.Most()
-	if min(h.flow.chunk(), most) < buffer.Small {
+func (z *zeroCopy) worthwhile() bool {
+	most := z.sink.Most()
+	if min(z.flow.chunk(), most) < buffer.Small {
 		return false
 	}
-	h.ready = min(h.source.Len(), most)
-	return h.ready >= buffer.Small
+	z.ready = min(z.source.Len(), most)
+	return z.ready >= buffer.Small
 }
 
 // moveReady moves what the source holds ready. Those bytes cannot keep it waiting, so it pays first. An idle source
 // thus never holds a grant.
-func (h *handOver) moveReady() (total int64, err error) {
+func (z *zeroCopy) moveReady() (total int64, err error) {
 	for {
-		moved, err := h.move()
+		moved, err := z.move()
 		total += moved
-		if err != nil || moved == 0 || !h.worthwhile() {
+		if err != nil || moved == 0 || !z.worthwhile() {
 			return total, err
 		}
 	}
 }
 
-func (h *handOver) move() (int64, error) {
-	ctx := h.flow.stop.Context()
-	if h.turn != nil {
-		if err := h.turn.Lock(ctx); err != nil {
+func (z *zeroCopy) move() (int64, error) {
+	ctx := z.flow.stop.Context()
+	if z.turn != nil {
+		if err := z.turn.Lock(ctx); err != nil {
 			return 0, ctx.Explain(err)
 		}
-		defer h.turn.Unlock()
+		defer z.turn.Unlock()
 	}
 	if ctx.Err() == nil {
-		h.flow.shaper.AwaitRoom()
-		h.otherEnd.AwaitRoom()
+		z.flow.shaper.AwaitRoom()
+		z.otherEnd.AwaitRoom()
 	}
-	granted, watch, err := h.flow.prepay(ctx, h.ready, h.to)
+	granted, watch, err := z.flow.prepay(ctx, z.ready, z.to)
 	if err != nil {
 		return 0, err
 	}
-	part := io.LimitedReader{R: h.source.Reader, N: int64(granted)}
-	h.flow.shaper.Before()
-	h.otherEnd.Before()
-	moved, err := h.sink.ReadFrom(&part)
-	h.flow.shaper.After(int(moved))
-	h.otherEnd.After(int(moved))
-	h.flow.timing.endWrite(watch)
-	h.source.Consumed(int64(granted) - part.N)
-	h.flow.lim.Refund(granted - int(moved))
+	part := io.LimitedReader{R: z.source.Reader, N: int64(granted)}
+	z.flow.shaper.Before()
+	z.otherEnd.Before()
+	moved, err := z.sink.ReadFrom(&part)
+	z.flow.shaper.After(int(moved))
+	z.otherEnd.After(int(moved))
+	z.flow.timing.endWrite(watch)
+	z.source.Consumed(int64(granted) - part.N)
+	z.flow.lim.Refund(granted - int(moved))
 	return moved, err
 }

@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/throttle/throttle/internal/testkit"
+	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // A Server is a process that can be killed, frozen and started again on its port.
