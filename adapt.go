@@ -31,7 +31,9 @@ func Adapt[L ~float64, R reservation](lim rateLimiter[L, R]) Limiter {
 	if v := reflect.ValueOf(lim); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return Chain()
 	}
-	return &adapter[L, R]{lim: lim, made: clock.Now()}
+	a := &adapter[L, R]{lim: lim, made: clock.Now()}
+	a.Source = facts.Outside(a)
+	return a
 }
 
 // rateLimiter is the part of *rate.Limiter that the adapter uses.
@@ -50,6 +52,8 @@ type reservation interface {
 }
 
 type adapter[L ~float64, R reservation] struct {
+	facts.Source // of a limiter from outside, since other code may use the rate.Limiter too
+
 	lim  rateLimiter[L, R]
 	made time.Time
 
@@ -66,14 +70,12 @@ func (a *adapter[L, R]) rested() bool {
 }
 
 func (a *adapter[L, R]) Take(ctx context.Context, n int) (int, error) {
+	n = max(n, 0)
+	if n == 0 && probe.Asked(ctx) {
+		return 0, probe.Answer(ctx, a.made, a.rested)
+	}
 	if err := ctx.Err(); err != nil {
 		return 0, err
-	}
-	n = max(n, 0)
-	if n == 0 {
-		if asked, err := probe.Answer(ctx, a.made, a.rested); asked {
-			return 0, err
-		}
 	}
 	for !a.unlimited() {
 		if limit, burst := a.lim.Limit(), a.lim.Burst(); limit <= 0 || burst <= 0 {
@@ -146,8 +148,11 @@ func (a *adapter[L, R]) Chunk() int {
 }
 
 func (a *adapter[L, R]) State() facts.State {
+	rate := int64(facts.Unlimited)
 	if limit := float64(a.lim.Limit()); limit < facts.Unlimited {
-		return facts.State{Rate: max(1, int64(limit))}
+		rate = max(1, int64(limit))
 	}
-	return facts.State{Rate: facts.Unlimited}
+	state := facts.StateAt(rate, int64(a.Chunk()))
+	state.Blocked, state.Opaque = true, true
+	return state
 }

@@ -97,7 +97,7 @@ func (c *copier) bufferSize() int {
 	chunk := c.flow.chunk()
 	plain := buffer.Fit(min(chunk, maxPlainBuffer-1) + 1) // a call is timed only if it is more than a chunk
 	size := c.sourceGrowth.Size(plain)
-	c.call = c.flow.timing.size(max(chunk, c.flow.floor(chunk, c.to)))
+	c.call = c.flow.timing.size(max(chunk, c.flow.floor(c.to)))
 	if c.call > chunk {
 		return c.call * max(1, size/c.call) // a remainder would be one more call, and a small one
 	}

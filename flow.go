@@ -23,9 +23,12 @@ const (
 
 // A flow is one direction of a wrapper. It decides how large each call to the stream is, and who pays when.
 type flow struct {
-	lim   Limiter
-	facts facts.Source
-	stop  interrupt.Source
+	// The fast path is nil while a shaper has to see each call. Where it is only a counter, that is kept beside it.
+	counter *facts.Counter
+	path    *facts.Path
+
+	lim  facts.Link
+	stop interrupt.Source
 	traits
 	minChunk int
 	timing   timing
@@ -34,13 +37,16 @@ type flow struct {
 }
 
 func initFlow[S any](f *flow, d direction, stream S, lim Limiter, s settings) {
-	f.lim, f.traits, f.minChunk, f.shaping = orUnlimited(lim), traitsOf(stream), s.minChunk, s.shaping
-	f.facts = facts.Of(f.lim)
+	f.lim, f.traits, f.minChunk, f.shaping = facts.Of(lim), traitsOf(stream), s.minChunk, s.shaping
 	f.shaper = newShaper(f, d, stream)
 	if lim == nil {
 		f.shaper = nil // it has undone a small first window, and there is no more to do
 	}
 	f.shaping = s.shaping && lim != nil
+	if f.shaper == nil {
+		f.path = f.lim.Path()
+		f.counter = f.path.Counter()
+	}
 	minGrant := s.minChunk
 	if d == reading {
 		// A read is paid for in one turn. If 1,000 readers that got data together paid in parts, none would return
@@ -64,28 +70,39 @@ func closeFlow[S any](f *flow, stream S) error {
 func (f *flow) chunk() int { return max(1, f.lim.Chunk()) }
 
 // floor returns the least size of a call whose bytes go on to a stream with the traits to.
-func (f *flow) floor(chunk int, to traits) int {
+func (f *flow) floor(to traits) int {
 	if !f.tcp && !to.tcp {
 		return f.minChunk
 	}
-	rate := f.facts.State().Rate
-	if rate == facts.Unlimited {
-		rate = callsize.RateOf(int64(chunk))
+	return max(f.minChunk, int(min(f.lim.State().Rate, callsize.Segment)))
+}
+
+// ready reports whether a call of n bytes may start now, and needs no cutting. It takes no lock and reads no clock.
+func (f *flow) ready(ctx *interrupt.Context, n int) bool {
+	if f.counter != nil {
+		return ctx.Live() && f.counter.Fits(n) && !f.counter.Blocked.Load()
 	}
-	return max(f.minChunk, int(min(rate, callsize.Segment)))
+	return ctx.Live() && f.path.Ready(n)
+}
+
+// takeNow takes all of n bytes by the fast path, or nothing. It takes no more than a chunk.
+func (f *flow) takeNow(ctx *interrupt.Context, n int) bool {
+	if f.counter != nil {
+		return n > 0 && ctx.Live() && f.counter.Fits(n) && f.counter.Take(n)
+	}
+	return n > 0 && ctx.Live() && f.path.Take(n)
 }
 
 // take waits for a grant of up to n bytes.
 func (f *flow) take(ctx *interrupt.Context, n int) (granted int, err error) {
-	if ctx.Plain() {
-		granted, err = f.lim.Take(ctx, n)
-	} else if err = ctx.Err(); err == nil { // a limiter of the user's may not look at a context unless it waits
+	err = ctx.Err() // a limiter of the user's may not look at a context unless it waits
+	if err == nil {
 		ctx.Enter()
-		granted, err = f.lim.Take(ctx, n)
+		granted, err = facts.Take(ctx, f.lim.Limiter, n)
 		ctx.Leave()
 	}
-	if err != nil || !keepsContract(granted, n) {
-		return 0, ctx.Explain(failure(f.lim, granted, n, err))
+	if err != nil {
+		return 0, ctx.Explain(err)
 	}
 	return granted, nil
 }

@@ -10,12 +10,27 @@ import (
 // read makes one read from r, and then pays for it. Paying first would let idle sources hold the budget. The traits
 // are those of the consumer, where it is known.
 func (f *flow) read(r io.Reader, p []byte, to traits) (int, error) {
+	if f.ready(f.stop.Context(), len(p)) && !f.timing.hasLastRead.Load() {
+		return f.readWhole(r, p)
+	}
 	f.timing.endRead(len(p) > f.chunk())
 	n, watch, err := f.readPart(r.Read, p, to)
 	if watch.running() {
 		f.timing.returnRead(watch)
 	}
 	return n, err
+}
+
+// readWhole is the fast path of read.
+func (f *flow) readWhole(r io.Reader, p []byte) (int, error) {
+	n, readErr := r.Read(p)
+	if n < 0 || n > len(p) {
+		return 0, errBadCount
+	}
+	if f.takeNow(f.stop.Context(), n) {
+		return n, readErr
+	}
+	return n, cmp.Or(readErr, f.pay(n, n))
 }
 
 // readPart reads into as much of p as one call may move, and pays. It times the call only if p is more than a chunk.
@@ -26,7 +41,7 @@ func (f *flow) readPart(read func([]byte) (int, error), p []byte, to traits) (n 
 	step, size := f.chunk(), len(p)
 	var full bool
 	if size > step && !f.datagrams {
-		step = max(step, f.floor(step, to))
+		step = max(step, f.floor(to))
 		size, full = f.timing.part(size, step)
 		watch.start()
 	}

@@ -10,8 +10,27 @@ import (
 	"github.com/throttle/throttle/internal/interrupt"
 )
 
-// write passes p on to w in parts, each after it is paid for.
-func (f *flow) write(ctx *interrupt.Context, w io.Writer, p []byte) (written int, err error) {
+// write passes p on to w once it is paid for.
+func (f *flow) write(ctx *interrupt.Context, w io.Writer, p []byte) (int, error) {
+	if !f.takeNow(ctx, len(p)) {
+		return f.writeParts(ctx, w, p)
+	}
+	n, err := w.Write(p)
+	if n != len(p) {
+		return f.refundShort(n, len(p), err)
+	}
+	return n, err
+}
+
+// refundShort takes in a write that was given size bytes and reported n, and returns its true result.
+func (f *flow) refundShort(n, size int, err error) (int, error) {
+	n, err = short(n, size, err)
+	f.lim.Refund(size - n)
+	return n, err
+}
+
+// writeParts passes p on to w in parts, each after it is paid for.
+func (f *flow) writeParts(ctx *interrupt.Context, w io.Writer, p []byte) (written int, err error) {
 	for {
 		if f.shaper != nil && len(p) > 0 && ctx.Err() == nil {
 			f.shaper.AwaitRoom()
@@ -25,8 +44,7 @@ func (f *flow) write(ctx *interrupt.Context, w io.Writer, p []byte) (written int
 		f.shaper.After(granted)
 		f.timing.endWrite(watch)
 		if n != granted {
-			n, err = short(n, granted, err)
-			f.lim.Refund(granted - n)
+			n, err = f.refundShort(n, granted, err)
 		}
 		written += n
 		if written == len(p) || err != nil {
@@ -39,7 +57,7 @@ func (f *flow) write(ctx *interrupt.Context, w io.Writer, p []byte) (written int
 // is more than a chunk.
 func (f *flow) prepay(ctx *interrupt.Context, n int, to traits) (got int, watch stopwatch, err error) {
 	if to.datagrams {
-		return n, watch, collect(f.lim, n, func(left int) (int, error) { return f.take(ctx, min(left, f.chunk())) })
+		return n, watch, collect(f.lim.Limiter, n, func(left int) (int, error) { return f.take(ctx, min(left, f.chunk())) })
 	}
 	if n > f.chunk() && !to.socket {
 		watch.start()
@@ -49,7 +67,7 @@ func (f *flow) prepay(ctx *interrupt.Context, n int, to traits) (got int, watch 
 	for {
 		// The sizes are worked out for each grant, so that a cut in the rate also cuts a write that is being collected.
 		chunk := f.chunk()
-		least := f.floor(chunk, to)
+		least := f.floor(to)
 		step := max(chunk, least)
 		size := min(n, step)
 		if watch.running() {

@@ -2,10 +2,9 @@ package throttle
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"time"
+
+	"github.com/throttle/throttle/internal/facts"
 )
 
 // A Limiter decides when bytes may move. Its methods are safe for concurrent use.
@@ -38,7 +37,7 @@ type Stats struct {
 // With n <= 0 it waits as Take does.
 func WaitN(ctx context.Context, lim Limiter, n int) error {
 	lim = orUnlimited(lim)
-	return collect(lim, max(n, 0), func(left int) (int, error) { return take(ctx, lim, left) })
+	return collect(lim, max(n, 0), func(left int) (int, error) { return facts.Take(ctx, lim, left) })
 }
 
 // collect asks for grants of lim until it has n bytes, or refunds them.
@@ -55,30 +54,9 @@ func collect(lim Limiter, n int, ask func(left int) (int, error)) error {
 	}
 }
 
-// take is lim.Take for n >= 0, with a broken contract turned into an error instead of a panic or an endless loop.
-func take(ctx context.Context, lim Limiter, n int) (int, error) {
-	granted, err := lim.Take(ctx, n)
-	if err != nil || !keepsContract(granted, n) {
-		return 0, failure(lim, granted, n, err)
-	}
-	return granted, nil
-}
-
-func keepsContract(granted, n int) bool { return granted >= min(n, 1) && granted <= n }
-
-func failure(lim Limiter, granted, n int, err error) error {
-	if errors.Is(err, io.EOF) { // a reader would pass it on, and so make a stream that was cut look whole
-		return fmt.Errorf("throttle: %T failed with %q: %w", lim, err.Error(), io.ErrUnexpectedEOF)
-	}
-	if err != nil {
-		return err
-	}
-	return fmt.Errorf("throttle: %T granted %d of %d bytes; Take must grant from 1 to n, or fail", lim, granted, n)
-}
-
 func orUnlimited(lim Limiter) Limiter {
 	if lim == nil {
-		return chain(nil)
+		return facts.NoLimit{}
 	}
 	return lim
 }

@@ -49,13 +49,13 @@ func newShaper[S any](f *flow, d direction, stream S) *shape.Shaper {
 	case !ok:
 		return nil
 	case !traitsOf(bare).tcp && d == writing:
-		return shape.Writing(c, f.facts)
+		return shape.Writing(c, f.lim)
 	case !traitsOf(bare).tcp:
 		return nil
 	case d == writing:
-		return shape.Sending(c, layered, f.facts)
+		return shape.Sending(c, layered, f.lim)
 	}
-	return shape.Receiving(c, f.facts)
+	return shape.Receiving(c, f.lim)
 }
 
 // isShaped reports whether a wrapper in c already shapes the direction. Two would undo each other's options.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
+	"github.com/throttle/throttle/fair"
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
@@ -52,6 +53,12 @@ func calls() {
 		}),
 		other("bucket, `WithContext`", func(lim throttle.Limiter) func([]byte) (int, error) {
 			return throttle.NewWriter(nowhere{}, lim, throttle.WithContext(ctx)).Write
+		}),
+		other("key, chain of bucket and share", func(total throttle.Limiter) func([]byte) (int, error) {
+			group := fair.New(total)
+			buckets := fair.NewKeyed(func(string) (throttle.Limiter, error) { return bucket.New(rate) })
+			shares := fair.NewKeyed(func(string) (throttle.Limiter, error) { return group.Share(1) })
+			return throttle.NewConn(nowhere{}, nil, throttle.Chain(buckets.Get("host"), shares.Get("host"))).Write
 		}),
 		writes(juju, ", two goroutines", 2, rate), writes(xTime, ", two goroutines", 2, rate),
 		writes(ourBucket, ", two goroutines", 2, rate),

@@ -94,10 +94,12 @@ func streams() {
 		fmt.Printf("| %s | %+.2f%% | %.3f | %.2f |\n", subjects[i].name, f[crowdError], f[crowdJain], f[crowdCPU])
 	}
 
-	header("bucket at 100 MB/s, 512 B writes", "CPU µs a grant", "Bytes a stream")
+	header("512 B writes on 100 MB/s", "CPU µs a grant", "Bytes a stream", "Rate error")
 	sizes := []int{1000, 10_000, 100_000}
-	for i, f := range medians(3, sizes, func(n int) []float64 { return crowd(ourBucket, 100*throttle.MB, n, func(int) int { return 512 }) }) {
-		fmt.Printf("| %d streams | %.2f | %.0f |\n", sizes[i], f[crowdWriteCPU], f[crowdMemory])
+	for _, c := range []contender{ourBucket, ourShares} {
+		for i, f := range medians(3, sizes, func(n int) []float64 { return crowd(c, 100*throttle.MB, n, func(int) int { return 512 }) }) {
+			fmt.Printf("| %s, %d streams | %.2f | %.0f | %+.2f%% |\n", c.name, sizes[i], f[crowdWriteCPU], f[crowdMemory], f[crowdError])
+		}
 	}
 }
 

@@ -41,7 +41,7 @@ func MustNew(rate throttle.Rate, opts ...Option) *Limiter {
 	return l
 }
 
-func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue() }) }
+func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue().Source() }) }
 
 func (l *Limiter) queue() *queue.Queue {
 	if l == nil {

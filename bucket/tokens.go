@@ -91,3 +91,10 @@ func (t *tokens) Spare() int64 {
 }
 
 func (t *tokens) Rested() bool { return !t.balance.Less(amount.Min(t.initial, t.burst)) }
+
+func (t *tokens) Status() queue.Status {
+	if t.charged && t.balance.Less(amount.Amount{}) {
+		return queue.Unsettled
+	}
+	return queue.Settled
+}

@@ -115,7 +115,7 @@ func (l *Limiter) tell(change func(*node)) {
 	}
 }
 
-func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue() }) }
+func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue().Source() }) }
 
 func (l *Limiter) queue() *queue.Queue {
 	if l == nil {

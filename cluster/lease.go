@@ -124,3 +124,13 @@ func (l *lease) Spare() int64 {
 
 // Rested needs no burst to be earned back, because a node starts with nothing.
 func (l *lease) Rested() bool { return l.balance.Floor() >= 0 }
+
+func (l *lease) Status() queue.Status {
+	switch {
+	case l.paused:
+		return queue.Paused
+	case !l.awake || l.charged:
+		return queue.Unsettled
+	}
+	return queue.Settled
+}

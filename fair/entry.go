@@ -21,7 +21,8 @@ type entry[K comparable] struct {
 	owner       *Keyed[K]
 	once, adopt sync.Once
 	original    throttle.Limiter // what newLimiter returned
-	lim         throttle.Limiter // the same, but never nil
+	lim         facts.Link       // the same, but never nil
+	path        *facts.Path
 	err         error
 	made        time.Time
 
@@ -30,14 +31,15 @@ type entry[K comparable] struct {
 }
 
 func (e *entry[K]) init(key K) {
-	e.made, e.lim, e.err = clock.Now(), throttle.Chain(), errPanicked
+	e.made, e.lim, e.err = clock.Now(), facts.Of(nil), errPanicked
 	defer func() { e.failed.Store(e.err != nil) }()
 	lim, err := e.owner.newLimiter(key)
 	if err != nil {
 		e.err = fmt.Errorf("fair: making the limiter of a key: %w", err)
 		return
 	}
-	e.original, e.lim, e.err = lim, throttle.Chain(lim), nil
+	e.original, e.lim, e.err = lim, facts.Of(lim), nil
+	e.path = e.lim.Path().While(&e.kept) // an entry that is not kept has to see the next Take
 	e.ready.Store(true)
 }
 
@@ -65,4 +67,12 @@ func (e *entry[K]) Charge(n int) {
 func (e *entry[K]) Refund(n int) { e.lim.Refund(n) }
 func (e *entry[K]) Chunk() int   { return e.lim.Chunk() }
 
-func (e *entry[K]) State() facts.State { return facts.Of(e.lim).State() }
+func (e *entry[K]) State() facts.State { return e.lim.State() }
+func (e *entry[K]) Path() *facts.Path  { return e.path }
+func (e *entry[K]) Hold(n int) bool    { return e.lim.Hold(n) }
+func (e *entry[K]) Release(n int)      { e.lim.Release(n) }
+
+func (e *entry[K]) Reclaim(n int) bool {
+	defer e.keep()
+	return e.lim.Reclaim(n)
+}

@@ -1,7 +1,3 @@
-// Package fair divides one limit between its users: by weight with a [Group], and by key with [Keyed].
-//
-// Streams that share a limiter directly take turns, so one that writes a megabyte at a time gets far more than one
-// that writes a kilobyte. Shares are fair in bytes, whatever the size of the writes.
 package fair
 
 import (
@@ -11,12 +7,21 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/internal/amount"
 	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/interrupt"
 )
 
-// linger is how long a group keeps bytes in hand after its last wait.
-const linger = 50 * time.Millisecond
+const (
+	// minRound gives a writer that rests between its writes the time to spend its reservation.
+	minRound = time.Millisecond
+	// maxRound ends a round in which the parent keeps up. Until then, all of a saved burst or of a period's budget is
+	// divided by weight.
+	maxRound = 200 * time.Millisecond
+	// linger is how long a group keeps bytes in hand after the parent's last grant.
+	linger = 50 * time.Millisecond
+)
 
 // A Group divides what its parent grants between its busy shares, in proportion to their weights. It is safe for
 // concurrent use and needs no closing. The shares of a nil or zero Group limit nothing.
@@ -25,154 +30,222 @@ const linger = 50 * time.Millisecond
 // at most what the parent can grant in 200 ms. That adds to the parent's bound. It refunds them within 50 ms of going
 // quiet.
 type Group struct {
-	parent throttle.Limiter
-	holds  atomic.Bool // the dealer has bytes in hand
+	parent facts.Link
+	path   *facts.Path
 
-	mu     sync.Mutex
-	dealer dealer
-	watch  stopwatch
-	// leader is the waiting share whose caller asks the parent on behalf of all, so that the group needs no
-	// goroutine. There is one whenever anybody waits, and nobody else deals meanwhile.
-	leader *Share
-	woken  *Share // the first of those that unlock is to wake
-	bought int64  // the parent's chunk at its last grant
-	alarm  clock.Alarm
-	due    time.Time // when the alarm rings; zero unless it was set after that grant
+	// These follow the scheduler, for those who do not hold the mutex.
+	idle         atomic.Bool // nobody waits, and nothing is reserved or in hand
+	activeWeight atomic.Int64
+
+	mu        sync.Mutex
+	scheduler scheduler
+	leader    *Share
+	boughtAt  int64 // the parent's rate at its last grant
+
+	roundStart, lastReview time.Time
+	alarm                  clock.Alarm
+	due                    time.Time // when the alarm rings; zero unless it was set after the parent's last grant
+
+	// What unlock is to do once the mutex is free.
+	toWake   *Share // the first of a list
+	toRefund int64
 }
 
 // New returns a group that divides parent. That may be a [Share] of another group, to divide a tenant's part between
 // its connections.
 func New(parent throttle.Limiter) *Group {
-	// A chain of two links turns nil into no limit, and a grant that breaks the contract into an error.
-	g := &Group{parent: throttle.Chain(parent, throttle.Chain())}
+	g := &Group{parent: facts.Of(parent)}
+	g.path = g.parent.Path().While(&g.idle)
+	g.idle.Store(true)
 	g.alarm = clock.NewAlarm(g.ring)
 	return g
 }
 
-// lock takes the mutex and follows the parent's chunk.
-func (g *Group) lock() {
-	g.mu.Lock()
-	g.dealer.chunk = int64(max(1, g.parent.Chunk()))
-	if g.dealer.chunk < g.bought/4 && g.dealer.held() > 0 {
-		g.parent.Refund(int(g.dealer.release())) // bought before a cut in the rate, which must not wait for it
-	}
-}
-
+// unlock frees the mutex, and then does what must not happen under it. The parent may be a user's code, which may panic.
 func (g *Group) unlock() {
-	if holds := g.dealer.held() > 0; holds != g.holds.Load() {
-		g.holds.Store(holds)
+	weight := g.scheduler.activeWeight()
+	if idle := weight == 0 && g.scheduler.inHand() == 0; idle != g.idle.Load() {
+		g.idle.Store(idle)
 	}
-	s := g.woken
-	g.woken = nil
+	if weight != g.activeWeight.Load() {
+		g.activeWeight.Store(weight)
+	}
+	s, refund := g.toWake, g.toRefund
+	g.toWake, g.toRefund = nil, 0
 	g.mu.Unlock()
 	for s != nil {
-		next := s.nextWoken
+		next := s.nextToWake
 		s.ready <- struct{}{}
 		s = next
 	}
+	if refund > 0 {
+		g.parent.Refund(int(refund))
+	}
 }
 
-func (g *Group) wake(s *Share) { s.nextWoken, g.woken = g.woken, s }
+func (g *Group) wake(s *Share) { s.nextToWake, g.toWake = g.toWake, s }
+
+// follow takes in the parent's state. Bytes that were bought before a deep cut in the rate go back, or the cut would
+// have no effect until they were spent.
+func (g *Group) follow(parent facts.State) {
+	g.scheduler.parent = parent
+	if parent.Rate < g.boughtAt && g.scheduler.inHand() > amount.Over(parent.Rate, maxRound).Floor() {
+		g.refundAll()
+	}
+}
+
+func (g *Group) refundAll() {
+	g.scheduler.endRound()
+	g.toRefund += g.scheduler.free
+	g.scheduler.free = 0
+}
 
 func (g *Group) ring() {
-	g.lock()
+	g.mu.Lock()
 	defer g.unlock()
 	if clock.Now().Before(g.due) {
 		return // it was set again on the way, so the group is still busy
 	}
-	if g.due = (time.Time{}); g.leader == nil {
-		g.parent.Refund(int(g.dealer.release()))
+	g.due = time.Time{}
+	if g.leader == nil {
+		g.refundAll()
 	}
 }
 
 // take serves the one call of s that has its turn.
 func (g *Group) take(ctx context.Context, s *Share, n int64) (int64, error) {
-	if g.holds.Load() { // bytes in hand must not slip past a pause or a charge
-		if _, err := g.parent.Take(ctx, 0); err != nil {
+	parent := g.parent.State()
+	if parent.Blocked && !g.idle.Load() { // bytes in hand must not slip past a pause or a charge
+		if _, err := facts.Take(ctx, g.parent.Limiter, 0); err != nil {
 			return 0, err
 		}
+		parent = g.parent.State()
 	}
-	g.lock()
-	s.player.minGrant = interrupt.MinGrant(ctx)
-	if got := g.dealer.spend(&s.player, n); got > 0 {
+	minGrant := interrupt.MinGrant(ctx)
+
+	g.mu.Lock()
+	g.follow(parent)
+	s.flow.minGrant = minGrant
+	if got := g.scheduler.spend(&s.flow, n); got > 0 {
 		g.unlock()
 		return got, nil
 	}
-	g.dealer.join(&s.player, n)
+	g.scheduler.enqueue(&s.flow, n)
 	if g.leader == nil {
 		g.leader = s
 		return g.lead(ctx, s)
 	}
+	return g.await(ctx, s)
+}
+
+// await waits in the queue until s is served, or becomes the leader. It is called with the mutex held, and frees it.
+func (g *Group) await(ctx context.Context, s *Share) (int64, error) {
 	s.served = false
 	g.unlock()
-
 	err := interrupt.Await(ctx, s.ready)
 	if err == nil && s.served {
-		return s.player.got, nil
+		return s.granted, nil
 	}
-	g.lock()
+	g.mu.Lock()
 	if err != nil {
 		if !s.served && g.leader != s {
-			g.dealer.leave(&s.player, false)
+			g.scheduler.dequeue(&s.flow)
 			g.unlock()
 			return 0, err
 		}
-		<-s.ready // it was woken first
-		if s.served {
-			defer g.unlock()
-			return s.player.got, nil
-		}
+		<-s.ready // it was woken before its context ended
+	}
+	if s.served {
+		defer g.unlock()
+		return s.granted, nil
 	}
 	return g.lead(ctx, s)
 }
 
-// lead deals, and asks the parent for more, until s is served. Then it hands over to the next in line, and unlocks.
-func (g *Group) lead(ctx context.Context, s *Share) (got int64, err error) {
-	defer g.unlock()
-	for g.deal(s); s.player.index >= 0; g.deal(s) {
-		if err = g.fetch(ctx); err != nil {
-			g.dealer.leave(&s.player, false)
-			break
+// lead serves the queue, and asks the parent for more, until s is served. It is called with the mutex held, and frees
+// it, also if the parent panics.
+func (g *Group) lead(ctx context.Context, s *Share) (int64, error) {
+	defer g.resign(s)
+	for {
+		g.serve()
+		if !s.flow.queued() {
+			return s.granted, nil
+		}
+		if err := g.fetch(ctx); err != nil {
+			return 0, err
 		}
 	}
-	g.leader = nil
-	if len(g.dealer.line) > 0 {
-		// A leader that gives up loses the group its place at the parent. The next must not be as hasty every time.
-		if g.leader = g.dealer.line[0].share; err != nil {
-			g.leader = g.dealer.veteran().share
+}
+
+func (g *Group) serve() {
+	for {
+		f := g.scheduler.serveNext()
+		if f == nil {
+			return
 		}
+		f.share.served, f.share.granted = true, f.lastGrant
+		if f.share != g.leader {
+			g.wake(f.share)
+		}
+	}
+}
+
+// resign ends the leadership of s, and frees the mutex.
+func (g *Group) resign(s *Share) {
+	defer g.unlock()
+	failed := s.flow.queued()
+	if failed {
+		g.scheduler.dequeue(&s.flow)
+	}
+	g.leader = nil
+	queue := g.scheduler.queue
+	switch {
+	case len(queue) > 0 && failed:
+		// Promote a share that has waited long. Otherwise callers with short timeouts would keep losing the group's
+		// place in the parent's queue.
+		g.leader = queue.longWaiting(g.scheduler.arrivals).share
 		g.wake(g.leader)
-	} else if g.due.IsZero() && g.dealer.held() > 0 {
+	case len(queue) > 0:
+		g.leader = queue[0].share
+		g.wake(g.leader)
+	case g.due.IsZero() && g.scheduler.inHand()+g.scheduler.reservedWeight > 0:
 		g.due = clock.Now().Add(linger)
 		g.alarm.Set(linger)
 	}
-	if err != nil {
-		return 0, err
-	}
-	return s.player.got, nil
 }
 
-func (g *Group) deal(leader *Share) {
-	for p := g.dealer.next(); p != nil; p = g.dealer.next() {
-		if p.share != leader {
-			p.share.served = true
-			g.wake(p.share)
-		}
-	}
-}
-
-// fetch gets one grant from the parent. It frees the mutex meanwhile.
+// fetch gets one grant from the parent.
 func (g *Group) fetch(ctx context.Context) error {
-	n := int(g.dealer.order())
-	g.unlock()
-	start := clock.Now()
-	granted, err := g.parent.Take(ctx, n)
-	end := clock.Now()
-	g.lock()
+	granted, waited, parent, err := g.askParent(ctx, int(g.scheduler.need()))
 	if err != nil {
 		return err
 	}
-	g.bought, g.due = g.dealer.chunk, time.Time{}
-	g.dealer.receive(int64(granted), g.watch.judge(int64(granted), g.dealer.chunk, start, end))
+	g.follow(parent)
+	g.scheduler.free += int64(granted)
+	g.boughtAt, g.due = parent.Rate, time.Time{}
+
+	now := clock.Now()
+	switch age := now.Sub(g.roundStart); {
+	case waited && age >= minRound:
+		g.scheduler.endRound()
+		g.scheduler.contendedRound, g.roundStart = g.scheduler.round, now
+	case age > maxRound:
+		g.scheduler.newEpoch()
+		g.roundStart = now
+	}
+	if now.Sub(g.lastReview) >= maxRound {
+		g.scheduler.review()
+		g.lastReview = now
+	}
 	return nil
+}
+
+// askParent takes up to n bytes from the parent, and frees the mutex meanwhile.
+func (g *Group) askParent(ctx context.Context, n int) (granted int, waited bool, after facts.State, err error) {
+	defer g.mu.Lock()
+	g.unlock()
+	before, start := g.parent.State(), clock.Now()
+	granted, err = facts.Take(ctx, g.parent.Limiter, n)
+	after = g.parent.State()
+	return granted, after.WaitedSince(before, start), after, err
 }

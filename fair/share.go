@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/interrupt"
+	"github.com/throttle/throttle/internal/probe"
 )
 
 const maxWeight = 1_000_000
@@ -21,18 +21,23 @@ const maxWeight = 1_000_000
 // time earns it nothing. Callers of one share take turns. An idle share costs nothing and needs no closing. A nil or zero
 // Share limits nothing.
 type Share struct {
-	group   *Group
-	callers atomic.Int64
-	charges atomic.Int64    // how many have yet to be worked off
+	group *Group
+	path  *facts.Path
+	made  time.Time
+
+	weight  atomic.Int64
+	callers atomic.Int64    // those that are past the fast path
+	charges atomic.Int64    // how many have come since its last turn
 	turn    interrupt.Mutex // lets one caller at a time into the group
 	ready   chan struct{}   // holds one token when that caller is served or is to lead
 
 	bytes, waits, waitTime atomic.Int64
 
 	// The group's mutex guards these.
-	player    player
-	served    bool
-	nextWoken *Share
+	flow       flow
+	served     bool
+	granted    int64
+	nextToWake *Share
 }
 
 // Share returns a new share with a weight from 1 to 1,000,000.
@@ -40,22 +45,14 @@ func (g *Group) Share(weight int) (*Share, error) {
 	if err := checkWeight(weight); err != nil {
 		return nil, err
 	}
-	if g == nil || g.parent == nil {
+	if g == nil || g.parent.Limiter == nil {
 		g = New(nil)
 	}
-	s := &Share{group: g, ready: make(chan struct{}, 1)}
-	s.player = player{share: s, weight: int64(weight), era: -1, round: math.MinInt64 / 2, index: -1}
+	s := &Share{group: g, made: clock.Now(), ready: make(chan struct{}, 1)}
+	s.path, s.flow = g.path.Counting(&s.bytes), newFlow(s, weight)
+	s.weight.Store(int64(weight))
 	s.turn.Init()
 	return s, nil
-}
-
-func init() {
-	facts.Register(func(s *Share) facts.Source {
-		if s.unmade() {
-			return facts.Of(nil)
-		}
-		return facts.Of(s.group.parent)
-	})
 }
 
 func (s *Share) unmade() bool { return s == nil || s.group == nil }
@@ -75,37 +72,44 @@ func (s *Share) SetWeight(weight int) error {
 	if s.unmade() {
 		return errors.New("fair: a nil or zero share has no weight; make one with Group.Share")
 	}
-	s.adjust(func(d *dealer, p *player) {
-		p.position = d.level + (p.position-d.level)*float64(p.weight)/float64(weight)
-		p.weight = int64(weight)
-	})
-	return nil
-}
-
-func (s *Share) adjust(change func(*dealer, *player)) {
-	s.group.lock()
+	s.group.mu.Lock()
 	defer s.group.unlock()
-	d := &s.group.dealer
-	d.adjust(&s.player, func() { change(d, &s.player) })
+	s.group.scheduler.setWeight(&s.flow, int64(weight))
+	s.weight.Store(int64(weight))
+	return nil
 }
 
 // Take implements [throttle.Limiter]. It grants at most one chunk.
 func (s *Share) Take(ctx context.Context, n int) (int, error) {
+	if s.unmade() {
+		return facts.NoLimit{}.Take(ctx, n)
+	}
+	n = max(n, 0)
+	if n == 0 && probe.Asked(ctx) {
+		if err := probe.Answer(ctx, s.made, s.rested); err != nil {
+			return 0, err
+		}
+		return s.group.parent.Take(probe.Repeat(ctx), 0)
+	}
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	if n = max(n, 0); s.unmade() {
+	if n > 0 && s.path.Take(n) {
 		return n, nil
 	}
 	if n == 0 {
 		// After a charge it also waits for its turn, or readers that keep timing out would never have to.
-		if _, err := s.group.parent.Take(ctx, 0); err != nil || s.charges.Load() == 0 {
+		if _, err := facts.Take(ctx, s.group.parent.Limiter, 0); err != nil || s.charges.Load() == 0 {
 			return 0, err
 		}
 	}
+	return s.takeInTurn(ctx, n)
+}
+
+func (s *Share) takeInTurn(ctx context.Context, n int) (int, error) {
 	s.callers.Add(1)
 	defer s.callers.Add(-1)
-	defer s.countWait(clock.Now())
+	defer s.countWait(s.group.parent.State(), clock.Now())
 	if err := s.turn.Lock(ctx); err != nil {
 		return 0, err
 	}
@@ -119,11 +123,28 @@ func (s *Share) Take(ctx context.Context, n int) (int, error) {
 	return int(got), err
 }
 
-func (s *Share) countWait(since time.Time) {
-	if wait := clock.Since(since); wait >= realWait {
+func (s *Share) countWait(before facts.State, start time.Time) {
+	if s.group.parent.State().WaitedSince(before, start) {
 		s.waits.Add(1)
-		s.waitTime.Add(int64(wait))
+		s.waitTime.Add(int64(clock.Since(start)))
 	}
+}
+
+// rested reports whether a new share would be served no sooner.
+func (s *Share) rested() bool {
+	s.group.mu.Lock()
+	defer s.group.unlock()
+	scheduler := &s.group.scheduler
+	scheduler.refresh(&s.flow)
+	return scheduler.activeWeight() == 0 || scheduler.lag(&s.flow) >= 0
+}
+
+// account records n bytes that the share got past the scheduler or, if n is negative, gave back.
+func (s *Share) account(n int) {
+	s.bytes.Add(int64(n))
+	s.group.mu.Lock()
+	defer s.group.unlock()
+	s.group.scheduler.account(&s.flow, int64(n))
 }
 
 // Stats returns the counters of this share alone.
@@ -139,9 +160,8 @@ func (s *Share) Stats() throttle.Stats {
 // Charge implements [throttle.Limiter]. It charges the parent, and the other shares then catch up.
 func (s *Share) Charge(n int) {
 	if n > 0 && !s.unmade() {
-		s.adjust(func(_ *dealer, p *player) { p.pay(int64(n)) })
+		s.account(n)
 		s.charges.Add(1)
-		s.bytes.Add(int64(n))
 		s.group.parent.Charge(n)
 	}
 }
@@ -149,8 +169,7 @@ func (s *Share) Charge(n int) {
 // Refund implements [throttle.Limiter].
 func (s *Share) Refund(n int) {
 	if n > 0 && !s.unmade() {
-		s.adjust(func(d *dealer, p *player) { d.forgive(p, int64(n)) })
-		s.bytes.Add(-int64(n))
+		s.account(-n)
 		s.group.parent.Refund(n)
 	}
 }
@@ -160,7 +179,6 @@ func (s *Share) Chunk() int {
 	if s.unmade() {
 		return callsize.MaxChunk
 	}
-	s.group.lock()
-	defer s.group.unlock()
-	return int(s.group.dealer.size(&s.player))
+	state := s.group.parent.State()
+	return int(callsize.Turn(state.Chunk, state.Rate, s.partOf(state.Part, s.group.activeWeight.Load())))
 }

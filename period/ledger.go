@@ -104,3 +104,10 @@ func (l *ledger) Rested() bool {
 	ahead.roll(math.MaxInt64)
 	return !ahead.reserve.Less(l.budget())
 }
+
+func (l *ledger) Status() queue.Status {
+	if l.reserve.Floor() < 0 {
+		return queue.Unsettled
+	}
+	return queue.Settled
+}

@@ -76,7 +76,7 @@ func MustNew(rate throttle.Rate, opts ...Option) *Limiter {
 // budget. As in Hadoop, a call that need not wait succeeds even if ctx has ended, and n <= 0 does nothing.
 func (l *Limiter) Throttle(ctx context.Context, n int) error { return l.queue().TakeAll(ctx, n) }
 
-func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue() }) }
+func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue().Source() }) }
 
 func (l *Limiter) queue() *queue.Queue {
 	if l == nil {

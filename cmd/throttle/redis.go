@@ -65,12 +65,10 @@ func (noLog) Printf(context.Context, string, ...any) {}
 // A node is a shared limit as this process's own limit steers it. That sets only the configured rate and pauses only
 // this process, so that starting it never undoes what an operator has set for all.
 type node struct {
-	throttle.Limiter
+	facts.Link
 	shared *cluster.Limiter
 	gate   *bucket.Limiter
 }
-
-func (n node) State() facts.State { return facts.Of(n.Limiter).State() }
 
 func (n node) SetRate(rate throttle.Rate) error { return n.shared.SetConfiguredRate(rate) }
 func (n node) Pause()                           { n.gate.Pause() }
@@ -103,7 +101,7 @@ func (f *limitFlags) newNode(rate throttle.Rate, d *dial) (steerable, error) {
 		return nil, err
 	}
 	gate, err := bucket.New(throttle.Unlimited)
-	return node{throttle.Chain(gate, shared), shared, gate}, err
+	return node{facts.Of(throttle.Chain(gate, shared)), shared, gate}, err
 }
 
 // check finds out at the start whether Redis refuses, which would otherwise show only as failing connections.

@@ -43,5 +43,17 @@ func Crowded(chunk, rate int64, waiters int) int64 {
 	if waiters <= int(round/chunkTime) {
 		return chunk
 	}
-	return min(chunk, max(crowdedChunk, rate/maxTurns, amount.Over(rate, round).Floor()/int64(waiters)))
+	return shrink(chunk, rate, amount.Over(rate, round).Floor()/int64(waiters))
 }
+
+// Turn shrinks a chunk so that a caller which gets part of the rate has a turn in about one round.
+func Turn(chunk, rate, part int64) int64 {
+	return shrink(chunk, rate, amount.Over(part, round).Floor())
+}
+
+// Batch is Turn for a caller that divides its grants again. It has more turns, since its waits add to those of others.
+func Batch(chunk, rate, part int64) int64 {
+	return shrink(chunk, rate, amount.Over(part, chunkTime).Floor())
+}
+
+func shrink(chunk, rate, to int64) int64 { return min(chunk, max(crowdedChunk, rate/maxTurns, to)) }

@@ -2,13 +2,20 @@
 // throttle.Limiter can.
 //
 // A limiter is recognised by its exact type. A user's type that embeds one of ours may override Take, and then has to
-// see every byte, so it counts as a limiter from outside, about which nothing is known.
+// see every byte, so it counts as a limiter from outside.
 package facts
 
 import (
 	"context"
 	"math"
+	"time"
 )
+
+// Unlimited is the rate of a limiter that limits nothing.
+const Unlimited = math.MaxInt64
+
+// HoldTime is how much of its rate a limiter lets callers keep while they wait for another.
+const HoldTime = 50 * time.Millisecond
 
 // Limiter is throttle.Limiter, which this package cannot import.
 type Limiter interface {
@@ -18,21 +25,26 @@ type Limiter interface {
 	Chunk() int
 }
 
-// Unlimited is the rate of a limiter that limits nothing, or whose rate is not known.
-const Unlimited = math.MaxInt64
+// A Source is what a limiter of this module offers beyond the four methods. Only unexported types implement it
+// directly, since users cannot embed those.
+type Source interface {
+	// State takes no lock and reads no clock.
+	State() State
+	// Path returns the same value each time. It is nil if every call has to go through Take.
+	Path() *Path
 
-// A State is what a limiter knows of itself at one moment.
-type State struct {
-	// Rate is the most bytes a second that one caller can get. For a combination, that is its lowest known rate.
-	Rate int64
-	// Waits changes whenever the limit makes somebody wait.
-	Waits int64
+	// Hold reports whether a caller may keep a grant of n bytes while it waits for another limiter. If so, it calls
+	// Release after that wait. If not, it refunds the grant, and calls Reclaim after the wait.
+	Hold(n int) bool
+	Release(n int)
+	// Reclaim takes n bytes at once, ahead of any waiters. It takes nothing while the limiter is paused or in debt.
+	Reclaim(n int) bool
 }
 
-// A Source reports the state of a limiter. Only unexported types implement it directly, since those cannot be embedded.
-type Source interface {
-	// State reads no clock, and is cheap enough to call for each write.
-	State() State
+// A Link is a limiter together with what is known about it.
+type Link struct {
+	Limiter
+	Source
 }
 
 var finders []func(Limiter) (Source, bool)
@@ -48,20 +60,18 @@ func Register[L Limiter](source func(L) Source) {
 	})
 }
 
-// Of returns the source of facts about lim.
-func Of(lim Limiter) Source {
+// Of returns lim with its source of facts. A nil lim limits nothing.
+func Of(lim Limiter) Link {
+	if lim == nil {
+		lim = NoLimit{}
+	}
 	if s, ok := lim.(Source); ok {
-		return s
+		return Link{lim, s}
 	}
 	for _, find := range finders {
 		if s, ok := find(lim); ok {
-			return s
+			return Link{lim, s}
 		}
 	}
-	return outside{}
+	return Link{lim, outside{lim}}
 }
-
-// outside stands for a limiter from outside this module.
-type outside struct{}
-
-func (outside) State() State { return State{Rate: Unlimited} }

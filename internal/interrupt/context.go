@@ -39,13 +39,13 @@ func (c *Context) end(cause error) {
 	c.cancel(cause)
 }
 
-// Plain reports that c has not ended and has no user's context to follow, so that Err, Enter and Leave can be skipped.
-func (c *Context) Plain() bool { return c.user == nil && !c.ended.Load() }
+// Live reports whether c has not ended. It is cheaper than Err.
+func (c *Context) Live() bool { return !c.ended.Load() && (c.user == nil || c.user.Err() == nil) }
 
-// Live reports that ctx is known not to have ended, without a call through the interface.
+// Live reports that ctx is a wrapper's, and has not ended.
 func Live(ctx context.Context) bool {
 	c, ok := ctx.(*Context)
-	return ok && c.Plain()
+	return ok && c.Live()
 }
 
 type wrapperKey struct{}

@@ -1,5 +1,5 @@
-// Package probe asks a limiter whether it can be thrown away. The question travels as the context of a Take of zero
-// bytes, so it needs no method of its own, and passes through whatever hands its context on unchanged.
+// Package probe asks a limiter whether it can be thrown away. The question travels in the context of a Take of zero
+// bytes, so it needs no method of its own, and passes through a user's limiter that wraps one of ours.
 package probe
 
 import (
@@ -15,6 +15,8 @@ type question struct {
 	owner func() // if set, the limiters are adopted and not asked
 	ended atomic.Bool
 }
+
+type questionKey struct{}
 
 var closed = func() chan struct{} {
 	c := make(chan struct{})
@@ -34,34 +36,59 @@ func (q *question) Err() error {
 	return nil
 }
 
+func (q *question) Value(key any) any {
+	if key == (questionKey{}) {
+		return q
+	}
+	return nil
+}
+
+func ask(since time.Time, owner func()) *question {
+	return &question{Context: context.Background(), since: since, owner: owner}
+}
+
+func questionIn(ctx context.Context) *question {
+	q, _ := ctx.Value(questionKey{}).(*question)
+	return q
+}
+
+// Asked reports whether ctx carries the question. Look for it before looking at ctx.Err: context.WithTimeout asks its
+// parent for Done, so a context that is derived from the question has ended from the start.
+func Asked(ctx context.Context) bool { return questionIn(ctx) != nil }
+
+// Repeat returns the question that ctx carries in a new context, which has not ended.
+func Repeat(ctx context.Context) context.Context {
+	q := questionIn(ctx)
+	return ask(q.since, q.owner)
+}
+
 // Rested reports whether new limiters would grant no more than those behind take. Any that were made before since are
 // shared with others and stay, so they do not count.
 func Rested(take func(context.Context, int) (int, error), since time.Time) bool {
-	_, err := take(&question{Context: context.Background(), since: since}, 0)
+	_, err := take(ask(since, nil), 0)
 	return err == nil
 }
 
-// Answer returns, if ctx carries the question, the error for Take to return. It calls rested if the limiter counts.
-func Answer(ctx context.Context, made time.Time, rested func() bool) (asked bool, err error) {
-	q, ok := ctx.(*question)
-	if ok && q.owner == nil && !made.Before(q.since) && !rested() {
-		err = context.Canceled
+// Answer returns the error for Take to return, if ctx carries the question. It calls rested if the limiter counts.
+func Answer(ctx context.Context, made time.Time, rested func() bool) error {
+	if q := questionIn(ctx); q.owner == nil && !made.Before(q.since) && !rested() {
+		return context.Canceled
 	}
-	return ok, err
+	return nil
 }
 
 // Adopt has the limiters behind take that were not made before since call changed whenever they are paused. They hold
 // on to it, so whoever holds one of them keeps the owner alive too.
 func Adopt(take func(context.Context, int) (int, error), since time.Time, changed func()) {
-	_, _ = take(&question{Context: context.Background(), since: since, owner: changed}, 0)
+	_, _ = take(ask(since, changed), 0)
 }
 
 // A Member is the part of a limiter that can be adopted.
 type Member struct{ owner atomic.Pointer[func()] }
 
 // Answer is [Answer] for a limiter that can be paused.
-func (m *Member) Answer(ctx context.Context, made time.Time, rested func() bool) (asked bool, err error) {
-	if q, ok := ctx.(*question); ok && q.owner != nil && !made.Before(q.since) {
+func (m *Member) Answer(ctx context.Context, made time.Time, rested func() bool) error {
+	if q := questionIn(ctx); q.owner != nil && !made.Before(q.since) {
 		m.owner.Store(&q.owner)
 	}
 	return Answer(ctx, made, rested)

@@ -26,7 +26,19 @@ type Budget interface {
 	Spare() int64
 	// Rested reports whether the budget has at least what it started with.
 	Rested() bool
+	// Status tells what a request for nothing would meet.
+	Status() Status
 }
+
+// A Status tells whether a budget holds up even the callers that ask for nothing.
+type Status int
+
+// The statuses.
+const (
+	Settled   Status = iota // it does not
+	Unsettled               // it may, as for an unpaid charge, so they have to call Grant
+	Paused                  // it grants nothing
+)
 
 // A Request is what the first caller in line asks of a Budget.
 type Request struct {
@@ -61,3 +73,4 @@ func (boundless) Refund(int64)                           {}
 func (boundless) Burst() int64                           { return math.MaxInt64 }
 func (boundless) Spare() int64                           { return math.MaxInt64 }
 func (boundless) Rested() bool                           { return true }
+func (boundless) Status() Status                         { return Settled }

@@ -18,7 +18,7 @@ const (
 // lock takes the mutex and brings the budget up to the present.
 func (q *Queue) lock() {
 	q.mu.Lock()
-	spent := q.lent - q.spare.Swap(0)
+	spent := q.lent - q.published.counter.Spare.Swap(0)
 	q.lent = 0
 
 	elapsed := max(q.elapsed, clock.Since(q.start))
@@ -56,11 +56,9 @@ func (q *Queue) unlock() {
 	if q.line.len == 0 && !q.paused {
 		chunk = q.fullChunk
 		q.lent = max(0, q.budget.Spare())
-		q.spare.Store(q.lent)
+		q.published.counter.Spare.Store(q.lent)
 	}
-	if q.chunk.Load() != chunk {
-		q.chunk.Store(chunk)
-	}
+	q.publish(chunk)
 	q.mu.Unlock()
 
 	// Only now, because the first thing that a woken caller wants is the mutex.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/throttle/throttle"
@@ -31,21 +30,16 @@ var ErrNotMade = errors.New("a nil or zero limiter limits nothing and cannot be 
 // leaves costs the others nothing, and a new rate has no old promises to honour. Every change happens between lock
 // and unlock, and unlock always serves whoever is due and sets the alarm for the rest, so no wake-up can be lost.
 type Queue struct {
-	// spare is what is left of lent. It is zero while anyone waits or the queue is paused or locked, so the fast
-	// path never overtakes.
-	spare  atomic.Int64
-	chunk  atomic.Int64
-	stated atomic.Int64 // the rate, for State
-	waits  atomic.Int64
-
-	member probe.Member
+	published published
+	path      *facts.Path
+	member    probe.Member
 
 	mu        sync.Mutex
 	limited   Budget
 	budget    Budget // limited, or boundless
 	rate      throttle.Rate
 	fullChunk int64
-	lent      int64
+	lent      int64 // what was last put into the counter
 	line      line
 	stats     throttle.Stats
 
@@ -71,24 +65,27 @@ func New(b Budget, rate throttle.Rate, newAlarm func(ring func()) clock.Alarm) *
 	q := &Queue{limited: b, start: clock.Now()}
 	q.alarm = newAlarm(q.ring)
 	q.useRate(rate)
-	q.chunk.Store(q.fullChunk)
+	q.published.counter.Refund = q.Refund
+	q.path = facts.PathTo(&q.published.counter)
+	q.publish(q.fullChunk)
 	return q
 }
 
 // Take implements throttle.Limiter.
 func (q *Queue) Take(ctx context.Context, n int) (int, error) {
+	if q == nil {
+		return facts.NoLimit{}.Take(ctx, n)
+	}
+	n = max(n, 0)
 	if !interrupt.Live(ctx) {
+		if n == 0 && probe.Asked(ctx) {
+			return 0, q.member.Answer(ctx, q.start, q.rested)
+		}
 		if err := ctx.Err(); err != nil {
 			return 0, err
 		}
-		if n == 0 && q != nil {
-			if asked, err := q.member.Answer(ctx, q.start, q.rested); asked {
-				return 0, err
-			}
-		}
 	}
-	n = max(n, 0)
-	if q == nil || q.takeSpare(int64(n)) {
+	if c := &q.published.counter; n == 0 && !c.Blocked.Load() || n > 0 && c.Take(n) {
 		return n, nil
 	}
 	return q.wait(ctx, claim{left: int64(n), minGrant: interrupt.MinGrant(ctx)})
@@ -102,23 +99,11 @@ func (q *Queue) rested() bool {
 
 // TakeAll waits for all n bytes, keeping its place in line. It looks at ctx only if it has to wait.
 func (q *Queue) TakeAll(ctx context.Context, n int) error {
-	if n <= 0 || q == nil || q.takeSpare(int64(n)) {
+	if n <= 0 || q == nil || q.published.counter.Take(n) {
 		return nil
 	}
 	_, err := q.wait(ctx, claim{left: int64(n), whole: true})
 	return err
-}
-
-func (q *Queue) takeSpare(n int64) bool {
-	for {
-		spare := q.spare.Load()
-		if spare == 0 || spare < n {
-			return false
-		}
-		if n == 0 || q.spare.CompareAndSwap(spare, spare-n) {
-			return true
-		}
-	}
 }
 
 // ahead returns the waiter that c has to queue behind, if any. A claim of nothing waits only for charges.
@@ -137,7 +122,7 @@ func (q *Queue) wait(ctx context.Context, c claim) (int, error) {
 		return int(c.got), nil
 	}
 	w := q.line.insert(c, ahead, q.elapsed)
-	q.waits.Add(1)
+	q.stats.Waits++
 	q.unlock()
 
 	if err := interrupt.Await(ctx, w.ready); err != nil && q.abandon(w) {
@@ -191,7 +176,7 @@ func (q *Queue) Chunk() int {
 	if q == nil {
 		return callsize.MaxChunk
 	}
-	return int(q.chunk.Load())
+	return int(q.published.counter.Chunk.Load())
 }
 
 // SetRate changes the rate, for waiting callers too.
@@ -218,7 +203,8 @@ func (q *Queue) Update(change func(waiters int) throttle.Rate) {
 
 func (q *Queue) useRate(r throttle.Rate) {
 	q.rate, q.budget = r, q.limited
-	q.stated.Store(int64(r))
+	q.published.rate.Store(int64(r))
+	q.published.batch.Store(callsize.Chunk(int64(r), callsize.MaxChunk))
 	if r == throttle.Unlimited {
 		q.budget = boundless{}
 	}
@@ -233,14 +219,6 @@ func (q *Queue) Rate() throttle.Rate {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.rate
-}
-
-// State implements facts.Source.
-func (q *Queue) State() facts.State {
-	if q == nil {
-		return facts.State{Rate: facts.Unlimited}
-	}
-	return facts.State{Rate: q.stated.Load(), Waits: q.waits.Load()}
 }
 
 // SetPaused stops or restarts both the grants and the budget's time.
@@ -264,8 +242,7 @@ func (q *Queue) Stats() throttle.Stats {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	s := q.stats
-	s.Bytes = amount.Sum(s.Bytes, q.lent-q.spare.Load())
-	s.Waits = q.waits.Load()
+	s.Bytes = amount.Sum(s.Bytes, q.lent-q.published.counter.Spare.Load())
 	s.Waiting = q.line.len
 	return s
 }

@@ -8,12 +8,11 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/clock"
-	"github.com/throttle/throttle/internal/facts"
 )
 
 // Sending returns a Shaper for writes to a TCP socket, or nil if c is none. Layered says that the bytes pass through
 // TLS or the like on their way there.
-func Sending(c syscall.Conn, layered bool, source facts.Source) *Shaper {
+func Sending(c syscall.Conn, layered bool, source Source) *Shaper {
 	s := openTCP(c)
 	if s == nil {
 		return nil
@@ -24,7 +23,7 @@ func Sending(c syscall.Conn, layered bool, source facts.Source) *Shaper {
 }
 
 // Receiving returns a Shaper for reads from a TCP socket, or nil if c is none or the kernel is too old.
-func Receiving(c syscall.Conn, source facts.Source) *Shaper {
+func Receiving(c syscall.Conn, source Source) *Shaper {
 	s := openTCP(c)
 	if s == nil {
 		return nil
@@ -37,7 +36,7 @@ func Receiving(c syscall.Conn, source facts.Source) *Shaper {
 }
 
 // Writing returns a Shaper for writes to a regular file, or nil if c is none.
-func Writing(c syscall.Conn, source facts.Source) *Shaper {
+func Writing(c syscall.Conn, source Source) *Shaper {
 	f, ok := c.(interface{ Stat() (fs.FileInfo, error) })
 	if !ok {
 		return nil

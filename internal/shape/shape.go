@@ -33,9 +33,12 @@ func (t traffic) rate(limit int64) float64 {
 	return min(float64(t.bytes)/max(t.elapsed, time.Nanosecond).Seconds(), float64(limit))
 }
 
+// A Source tells the limit.
+type Source interface{ State() facts.State }
+
 // A Shaper runs a policy. It is safe for concurrent use, and a nil *Shaper does nothing.
 type Shaper struct {
-	source    facts.Source
+	source    Source
 	awaitRoom func() // nil unless it sends
 
 	mu     sync.Mutex
@@ -46,7 +49,7 @@ type Shaper struct {
 	recent traffic
 }
 
-func newShaper(p policy, source facts.Source) *Shaper {
+func newShaper(p policy, source Source) *Shaper {
 	s := &Shaper{source: source, policy: p}
 	s.Before()
 	return s
@@ -55,7 +58,7 @@ func newShaper(p policy, source facts.Source) *Shaper {
 // AwaitRoom waits until the backlog of a sending socket is small, or until a write would fail. Call it before paying
 // for a write. A write would not wait, since the kernel adds up to 64 KiB to a packet that it has not sent yet.
 func (s *Shaper) AwaitRoom() {
-	if s != nil && s.awaitRoom != nil && s.source.State().Rate != facts.Unlimited {
+	if s != nil && s.awaitRoom != nil && s.source.State().Limit != facts.Unlimited {
 		s.awaitRoom()
 	}
 }
@@ -68,7 +71,7 @@ func (s *Shaper) Before() {
 }
 
 func (s *Shaper) step(state facts.State) {
-	limit := state.Rate
+	limit := state.Limit
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if limit == facts.Unlimited && s.limit == limit {
@@ -105,6 +108,6 @@ func (s *Shaper) count(n int) {
 // Release lifts the limit from the stream.
 func (s *Shaper) Release() {
 	if s != nil {
-		s.step(facts.State{Rate: facts.Unlimited})
+		s.step(facts.State{Limit: facts.Unlimited})
 	}
 }

@@ -1,0 +1,45 @@
+package fair
+
+import (
+	"github.com/throttle/throttle/internal/callsize"
+	"github.com/throttle/throttle/internal/facts"
+)
+
+func init() {
+	facts.Register(func(s *Share) facts.Source {
+		if s.unmade() {
+			return facts.NoLimit{}
+		}
+		return shareFacts{s}
+	})
+}
+
+// shareFacts is the facts.Source of a share.
+type shareFacts struct{ *Share }
+
+func (s shareFacts) State() facts.State {
+	state := s.group.parent.State()
+	state.Part = s.partOf(state.Part, s.group.activeWeight.Load())
+	state.Batch = callsize.Batch(state.Batch, state.Rate, state.Part)
+	state.Blocked = state.Blocked || s.charges.Load() > 0
+	return state
+}
+
+func (s shareFacts) Path() *facts.Path { return s.path }
+func (s shareFacts) Hold(n int) bool   { return s.group.parent.Hold(n) }
+func (s shareFacts) Release(n int)     { s.group.parent.Release(n) }
+
+func (s shareFacts) Reclaim(n int) bool {
+	ok := s.group.parent.Reclaim(n)
+	if ok {
+		s.account(n)
+	}
+	return ok
+}
+
+// partOf returns what one caller of s can expect of rate, while flows of the given total weight are active.
+func (s *Share) partOf(rate, activeWeight int64) int64 {
+	weight := s.weight.Load()
+	fraction := float64(weight) / float64(max(weight, activeWeight)) / float64(max(1, s.callers.Load()))
+	return int64(min(float64(rate)*fraction, 1<<62))
+}

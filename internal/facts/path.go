@@ -1,0 +1,122 @@
+package facts
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/throttle/throttle/internal/callsize"
+)
+
+// A Counter holds bytes that a limiter has set aside, so that they can be granted with no lock and no clock.
+type Counter struct {
+	// Spare is zero while anybody waits, and while the limiter is paused or locked. So nobody is overtaken.
+	Spare atomic.Int64
+	// Chunk and Blocked are those of the limiter's State.
+	Chunk   atomic.Int64
+	Blocked atomic.Bool
+	// Refund is the limiter's.
+	Refund func(n int)
+}
+
+// Take takes all of n > 0 bytes, or nothing.
+func (c *Counter) Take(n int) bool {
+	for {
+		spare := c.Spare.Load()
+		if spare < int64(n) {
+			return false
+		}
+		if c.Spare.CompareAndSwap(spare, spare-int64(n)) {
+			return true
+		}
+	}
+}
+
+// Fits reports whether a call of n bytes needs no cutting.
+func (c *Counter) Fits(n int) bool { return int64(n) <= c.Chunk.Load() }
+
+// A Path is the fast path through any combination of this module's limiters: the atomic variables that a grant reads
+// and changes while nobody waits. It never changes once it is made. A nil *Path grants nothing.
+type Path struct {
+	counters []*Counter
+	gates    []*atomic.Bool  // all must be set
+	tallies  []*atomic.Int64 // each grant is added to all
+}
+
+var emptyPath Path
+
+// PathTo returns the path of one limiter.
+func PathTo(c *Counter) *Path { return &Path{counters: []*Counter{c}} }
+
+// And returns the path through both p and q.
+func (p *Path) And(q *Path) *Path {
+	if p == nil || q == nil {
+		return nil
+	}
+	return &Path{slices.Concat(p.counters, q.counters), slices.Concat(p.gates, q.gates), slices.Concat(p.tallies, q.tallies)}
+}
+
+// While returns a path that is p while open is set, and otherwise grants nothing.
+func (p *Path) While(open *atomic.Bool) *Path { return p.And(&Path{gates: []*atomic.Bool{open}}) }
+
+// Counting returns a path that is p, and adds its grants to tally.
+func (p *Path) Counting(tally *atomic.Int64) *Path {
+	return p.And(&Path{tallies: []*atomic.Int64{tally}})
+}
+
+// Counter returns the counter of a path that has nothing else on it, and otherwise nil.
+func (p *Path) Counter() *Counter {
+	if p == nil || len(p.counters) != 1 || len(p.gates)+len(p.tallies) > 0 {
+		return nil
+	}
+	return p.counters[0]
+}
+
+// Ready reports whether a Take of nothing would return at once, and a call of n bytes needs no cutting.
+func (p *Path) Ready(n int) bool {
+	if !p.isOpen(n) {
+		return false
+	}
+	for _, c := range p.counters {
+		if !c.Fits(n) || c.Blocked.Load() {
+			return false
+		}
+	}
+	return true
+}
+
+// Take takes all of n > 0 bytes, or nothing. It takes no more than a chunk.
+func (p *Path) Take(n int) bool {
+	if !p.isOpen(n) {
+		return false
+	}
+	// Look first, because giving bytes back to an earlier counter takes its lock.
+	for _, c := range p.counters {
+		if c.Spare.Load() < int64(n) || !c.Fits(n) {
+			return false
+		}
+	}
+	for i, c := range p.counters {
+		if !c.Take(n) {
+			for _, taken := range p.counters[:i] {
+				taken.Refund(n)
+			}
+			return false
+		}
+	}
+	for _, tally := range p.tallies {
+		tally.Add(int64(n))
+	}
+	return true
+}
+
+func (p *Path) isOpen(n int) bool {
+	if p == nil || n > callsize.MaxChunk {
+		return false
+	}
+	for _, gate := range p.gates {
+		if !gate.Load() {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,53 @@
+package facts
+
+import (
+	"time"
+
+	"github.com/throttle/throttle/internal/callsize"
+	"github.com/throttle/throttle/internal/clock"
+)
+
+// A State is what a limiter knows of itself at one moment. Rates are in bytes a second.
+type State struct {
+	// Limit is the lowest rate that is known for certain, or Unlimited.
+	Limit int64
+	// Rate is Limit, or less where the chunk of a limiter from outside suggests so.
+	Rate int64
+	// Part is what one busy caller can expect of Rate, beside the others that are busy now.
+	Part int64
+
+	// Chunk is the most that should be granted in one turn.
+	Chunk int64
+	// Batch is how much to ask for on behalf of several callers.
+	Batch int64
+
+	// Waits changes whenever a wait for the limit begins or ends.
+	Waits int64
+	// Paused is set during a pause. Blocked is set whenever a Take of nothing might wait, and so also then.
+	Paused, Blocked bool
+	// Opaque is set if a link does not report its waits and pauses.
+	Opaque bool
+}
+
+// StateAt returns the state of a limiter that has the given rate and chunk, and no callers.
+func StateAt(rate, chunk int64) State {
+	return State{Limit: rate, Rate: rate, Part: rate, Chunk: chunk, Batch: callsize.Chunk(rate, callsize.MaxChunk)}
+}
+
+// And returns the state of two limiters in a chain.
+func (s State) And(t State) State {
+	return State{
+		Limit: min(s.Limit, t.Limit), Rate: min(s.Rate, t.Rate), Part: min(s.Part, t.Part),
+		Chunk: min(s.Chunk, t.Chunk), Batch: min(s.Batch, t.Batch),
+		Waits:  s.Waits + t.Waits,
+		Paused: s.Paused || t.Paused, Blocked: s.Blocked || t.Blocked, Opaque: s.Opaque || t.Opaque,
+	}
+}
+
+// shortestWait tells a wait for the rate of a limiter from outside from a wait for its lock.
+const shortestWait = 500 * time.Microsecond
+
+// WaitedSince reports whether the limit made anybody wait since the state was before, which was at start.
+func (s State) WaitedSince(before State, start time.Time) bool {
+	return s.Waits != before.Waits || s.Opaque && clock.Since(start) >= shortestWait
+}

@@ -1,0 +1,91 @@
+package queue
+
+import (
+	"sync/atomic"
+
+	"github.com/throttle/throttle/internal/amount"
+	"github.com/throttle/throttle/internal/facts"
+)
+
+// published is the part of a queue's state that can be read without its lock.
+type published struct {
+	counter facts.Counter
+	rate    atomic.Int64
+	batch   atomic.Int64
+	waiters atomic.Int64
+	waits   atomic.Int64 // those that began, and those that ended
+	paused  atomic.Bool
+	held    atomic.Int64 // granted to callers that now wait for another limiter
+}
+
+// publish is called at the end of each change.
+func (q *Queue) publish(chunk int64) {
+	status := q.budget.Status()
+	paused := q.paused || status == Paused
+	p := &q.published
+	setInt(&p.counter.Chunk, chunk)
+	setInt(&p.waiters, int64(q.line.len))
+	setInt(&p.waits, 2*q.stats.Waits-int64(q.line.len))
+	setBool(&p.paused, paused)
+	setBool(&p.counter.Blocked, paused || status != Settled || q.line.debtor != nil)
+}
+
+// setInt and setBool look first, because a store takes the cache line away from the other cores.
+func setInt(v *atomic.Int64, n int64) {
+	if v.Load() != n {
+		v.Store(n)
+	}
+}
+
+func setBool(v *atomic.Bool, b bool) {
+	if v.Load() != b {
+		v.Store(b)
+	}
+}
+
+// Source returns the facts about q, which may be nil.
+func (q *Queue) Source() facts.Source {
+	if q == nil {
+		return facts.NoLimit{}
+	}
+	return q
+}
+
+// State implements facts.Source.
+func (q *Queue) State() facts.State {
+	p := &q.published
+	rate := p.rate.Load()
+	return facts.State{
+		Limit: rate, Rate: rate, Part: rate / max(1, p.waiters.Load()),
+		Chunk: p.counter.Chunk.Load(), Batch: p.batch.Load(),
+		Waits: p.waits.Load(), Paused: p.paused.Load(), Blocked: p.counter.Blocked.Load(),
+	}
+}
+
+// Path implements facts.Source.
+func (q *Queue) Path() *facts.Path { return q.path }
+
+// Hold implements facts.Source. The first holder may keep a grant of any size.
+func (q *Queue) Hold(n int) bool {
+	held := q.published.held.Add(int64(n))
+	if n == 0 || held == int64(n) || held <= amount.Over(q.published.rate.Load(), facts.HoldTime).Floor() {
+		return true
+	}
+	q.Release(n)
+	return false
+}
+
+// Release implements facts.Source.
+func (q *Queue) Release(n int) { q.published.held.Add(-int64(n)) }
+
+// Reclaim implements facts.Source.
+func (q *Queue) Reclaim(n int) bool {
+	q.lock()
+	defer q.unlock()
+	if q.paused || q.serve(new(claim), q.fullChunk, false) > 0 {
+		return false
+	}
+	q.count(int64(n))
+	q.charge(int64(n))
+	return true
+}
