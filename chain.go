@@ -53,7 +53,7 @@ func (c *chain) Take(ctx context.Context, n int) (int, error) {
 			return 0, err
 		}
 		granted, err := facts.Take(ctx, c.first.Limiter, n)
-		if err != nil || granted > 0 && c.rest.Path().Take(granted) {
+		if err != nil || c.rest.Path().Take(granted) {
 			return granted, err
 		}
 		granted, stands, err := c.takeRest(ctx, granted)

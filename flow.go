@@ -23,9 +23,10 @@ const (
 
 // A flow is one direction of a wrapper. It decides how large each call to the stream is, and who pays when.
 type flow struct {
-	// The fast path is nil while a shaper has to see each call. Where it is only a counter, that is kept beside it.
+	path *facts.Path // nil if a shaper has to see each call
+	// counter is the path if that is a single counter, and otherwise stays empty. Its methods are inlined, and a
+	// function call would be a good part of a small write.
 	counter *facts.Counter
-	path    *facts.Path
 
 	lim  facts.Link
 	stop interrupt.Source
@@ -45,8 +46,8 @@ func initFlow[S any](f *flow, d direction, stream S, lim Limiter, s settings) {
 	f.shaping = s.shaping && lim != nil
 	if f.shaper == nil {
 		f.path = f.lim.Path()
-		f.counter = f.path.Counter()
 	}
+	f.counter = f.path.Counter()
 	minGrant := s.minChunk
 	if d == reading {
 		// A read is paid for in one turn. If 1,000 readers that got data together paid in parts, none would return
@@ -75,22 +76,6 @@ func (f *flow) floor(to traits) int {
 		return f.minChunk
 	}
 	return max(f.minChunk, int(min(f.lim.State().Rate, callsize.Segment)))
-}
-
-// ready reports whether a call of n bytes may start now, and needs no cutting. It takes no lock and reads no clock.
-func (f *flow) ready(ctx *interrupt.Context, n int) bool {
-	if f.counter != nil {
-		return ctx.Live() && f.counter.Fits(n) && !f.counter.Blocked.Load()
-	}
-	return ctx.Live() && f.path.Ready(n)
-}
-
-// takeNow takes all of n bytes by the fast path, or nothing. It takes no more than a chunk.
-func (f *flow) takeNow(ctx *interrupt.Context, n int) bool {
-	if f.counter != nil {
-		return n > 0 && ctx.Live() && f.counter.Fits(n) && f.counter.Take(n)
-	}
-	return n > 0 && ctx.Live() && f.path.Take(n)
 }
 
 // take waits for a grant of up to n bytes.

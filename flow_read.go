@@ -10,27 +10,31 @@ import (
 // read makes one read from r, and then pays for it. Paying first would let idle sources hold the budget. The traits
 // are those of the consumer, where it is known.
 func (f *flow) read(r io.Reader, p []byte, to traits) (int, error) {
-	if f.ready(f.stop.Context(), len(p)) && !f.timing.hasLastRead.Load() {
-		return f.readWhole(r, p)
+	ctx := f.stop.Context()
+	ready := ctx.Live() && (f.counter.Ready(len(p)) || f.path.Ready(len(p)))
+	if !ready || f.timing.hasLastRead.Load() {
+		return f.readTimed(r, p, to)
 	}
+	n, readErr := r.Read(p)
+	if n < 0 || n > len(p) {
+		return 0, errBadCount
+	}
+	ctx = f.stop.Context() // a deadline may have passed and been moved meanwhile
+	paid := ctx.Live() && (f.counter.TakeChunk(n) || f.path.Take(n))
+	if !paid {
+		return n, cmp.Or(readErr, f.pay(n, n))
+	}
+	return n, readErr
+}
+
+// readTimed is read for a call that may have to wait, or to be cut.
+func (f *flow) readTimed(r io.Reader, p []byte, to traits) (int, error) {
 	f.timing.endRead(len(p) > f.chunk())
 	n, watch, err := f.readPart(r.Read, p, to)
 	if watch.running() {
 		f.timing.returnRead(watch)
 	}
 	return n, err
-}
-
-// readWhole is the fast path of read.
-func (f *flow) readWhole(r io.Reader, p []byte) (int, error) {
-	n, readErr := r.Read(p)
-	if n < 0 || n > len(p) {
-		return 0, errBadCount
-	}
-	if f.takeNow(f.stop.Context(), n) {
-		return n, readErr
-	}
-	return n, cmp.Or(readErr, f.pay(n, n))
 }
 
 // readPart reads into as much of p as one call may move, and pays. It times the call only if p is more than a chunk.

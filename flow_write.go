@@ -12,7 +12,8 @@ import (
 
 // write passes p on to w once it is paid for.
 func (f *flow) write(ctx *interrupt.Context, w io.Writer, p []byte) (int, error) {
-	if !f.takeNow(ctx, len(p)) {
+	paid := ctx.Live() && (f.counter.TakeChunk(len(p)) || f.path.Take(len(p)))
+	if !paid {
 		return f.writeParts(ctx, w, p)
 	}
 	n, err := w.Write(p)

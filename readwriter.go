@@ -47,8 +47,10 @@ func (t *ThrottledReadWriter) Read(p []byte) (int, error) { return t.in.read(t.r
 // Write behaves as [ThrottledWriter.Write] does, except that concurrent calls take turns.
 func (t *ThrottledReadWriter) Write(p []byte) (int, error) {
 	ctx := t.out.stop.Context()
-	if err := t.turn.Lock(ctx); err != nil {
-		return 0, ctx.Explain(err)
+	if !t.turn.TryLock() {
+		if err := t.turn.Lock(ctx); err != nil {
+			return 0, ctx.Explain(err)
+		}
 	}
 	defer t.turn.Unlock()
 	return t.out.write(ctx, t.rw, p)

@@ -75,7 +75,7 @@ func (g *Group) unlock() {
 	g.mu.Unlock()
 	for s != nil {
 		next := s.nextToWake
-		s.ready <- struct{}{}
+		s.ready.Notify()
 		s = next
 	}
 	if refund > 0 {
@@ -142,7 +142,7 @@ func (g *Group) take(ctx context.Context, s *Share, n int64) (int64, error) {
 func (g *Group) await(ctx context.Context, s *Share) (int64, error) {
 	s.served = false
 	g.unlock()
-	err := interrupt.Await(ctx, s.ready)
+	err := s.ready.Wait(ctx)
 	if err == nil && s.served {
 		return s.granted, nil
 	}
@@ -153,7 +153,7 @@ func (g *Group) await(ctx context.Context, s *Share) (int64, error) {
 			g.unlock()
 			return 0, err
 		}
-		<-s.ready // it was woken before its context ended
+		s.ready.Consume() // it was woken before its context ended
 	}
 	if s.served {
 		defer g.unlock()

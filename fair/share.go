@@ -26,10 +26,10 @@ type Share struct {
 	made  time.Time
 
 	weight  atomic.Int64
-	callers atomic.Int64    // those that are past the fast path
-	charges atomic.Int64    // how many have come since its last turn
-	turn    interrupt.Mutex // lets one caller at a time into the group
-	ready   chan struct{}   // holds one token when that caller is served or is to lead
+	callers atomic.Int64     // those that are past the fast path
+	charges atomic.Int64     // how many have come since its last turn
+	turn    interrupt.Mutex  // lets one caller at a time into the group
+	ready   interrupt.Signal // notified when that caller is served or is to lead
 
 	bytes, waits, waitTime atomic.Int64
 
@@ -48,10 +48,11 @@ func (g *Group) Share(weight int) (*Share, error) {
 	if g == nil || g.parent.Limiter == nil {
 		g = New(nil)
 	}
-	s := &Share{group: g, made: clock.Now(), ready: make(chan struct{}, 1)}
+	s := &Share{group: g, made: clock.Now()}
 	s.path, s.flow = g.path.Counting(&s.bytes), newFlow(s, weight)
 	s.weight.Store(int64(weight))
 	s.turn.Init()
+	s.ready.Init()
 	return s, nil
 }
 
@@ -94,7 +95,7 @@ func (s *Share) Take(ctx context.Context, n int) (int, error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	if n > 0 && s.path.Take(n) {
+	if s.path.Take(n) {
 		return n, nil
 	}
 	if n == 0 {

@@ -31,8 +31,14 @@ func (c *Counter) Take(n int) bool {
 	}
 }
 
-// Fits reports whether a call of n bytes needs no cutting.
-func (c *Counter) Fits(n int) bool { return int64(n) <= c.Chunk.Load() }
+// TakeChunk is Take for an n that fits, and takes nothing otherwise.
+func (c *Counter) TakeChunk(n int) bool { return c.fits(n) && c.Take(n) }
+
+// fits reports whether n is from one byte to a chunk.
+func (c *Counter) fits(n int) bool { return uint64(n-1) < uint64(c.Chunk.Load()) }
+
+// Ready reports whether n fits, and a Take of nothing would return at once.
+func (c *Counter) Ready(n int) bool { return c.fits(n) && !c.Blocked.Load() }
 
 // A Path is the fast path through any combination of this module's limiters: the atomic variables that a grant reads
 // and changes while nobody waits. It never changes once it is made. A nil *Path grants nothing.
@@ -42,7 +48,10 @@ type Path struct {
 	tallies  []*atomic.Int64 // each grant is added to all
 }
 
-var emptyPath Path
+var (
+	emptyPath    Path
+	emptyCounter Counter
+)
 
 // PathTo returns the path of one limiter.
 func PathTo(c *Counter) *Path { return &Path{counters: []*Counter{c}} }
@@ -63,10 +72,10 @@ func (p *Path) Counting(tally *atomic.Int64) *Path {
 	return p.And(&Path{tallies: []*atomic.Int64{tally}})
 }
 
-// Counter returns the counter of a path that has nothing else on it, and otherwise nil.
+// Counter returns the counter of a path that has nothing else on it, and otherwise one that grants nothing.
 func (p *Path) Counter() *Counter {
 	if p == nil || len(p.counters) != 1 || len(p.gates)+len(p.tallies) > 0 {
-		return nil
+		return &emptyCounter
 	}
 	return p.counters[0]
 }
@@ -77,21 +86,21 @@ func (p *Path) Ready(n int) bool {
 		return false
 	}
 	for _, c := range p.counters {
-		if !c.Fits(n) || c.Blocked.Load() {
+		if !c.Ready(n) {
 			return false
 		}
 	}
 	return true
 }
 
-// Take takes all of n > 0 bytes, or nothing. It takes no more than a chunk.
+// Take takes all n bytes if that is from one byte to a chunk, and otherwise nothing.
 func (p *Path) Take(n int) bool {
 	if !p.isOpen(n) {
 		return false
 	}
 	// Look first, because giving bytes back to an earlier counter takes its lock.
 	for _, c := range p.counters {
-		if c.Spare.Load() < int64(n) || !c.Fits(n) {
+		if c.Spare.Load() < int64(n) || !c.fits(n) {
 			return false
 		}
 	}
@@ -110,7 +119,7 @@ func (p *Path) Take(n int) bool {
 }
 
 func (p *Path) isOpen(n int) bool {
-	if p == nil || n > callsize.MaxChunk {
+	if p == nil || n <= 0 || n > callsize.MaxChunk {
 		return false
 	}
 	for _, gate := range p.gates {

@@ -11,13 +11,14 @@ import (
 //
 // A child made by context.WithCancel stays registered with its parent until it is cancelled, so a wrapper that was
 // never closed would leak. A Context registers only once somebody asks for Done, and only until the last caller
-// leaves. Await watches both contexts itself, so the library's own limiters never register at all.
+// leaves. A Signal watches both contexts itself, so the library's own limiters never register at all.
 type Context struct {
 	context.Context // the user's values, and the wrapper's cancellation
 	cancel          context.CancelCauseFunc
-	ended           atomic.Bool     // set just before cancel, and cheaper to ask
+	ended           atomic.Int32    // set to 1 just before cancel; with a Bool, Live would be too large to inline
 	user            context.Context // nil if it can never end
 	minGrant        int
+	sleeper         atomic.Pointer[Signal] // a waiter that end has to wake
 
 	callers  atomic.Int32
 	watching atomic.Bool
@@ -35,12 +36,13 @@ func newContext(user context.Context, minGrant int) *Context {
 }
 
 func (c *Context) end(cause error) {
-	c.ended.Store(true)
+	c.ended.Store(1)
 	c.cancel(cause)
+	c.wakeSleeper()
 }
 
 // Live reports whether c has not ended. It is cheaper than Err.
-func (c *Context) Live() bool { return !c.ended.Load() && (c.user == nil || c.user.Err() == nil) }
+func (c *Context) Live() bool { return c.ended.Load() == 0 && (c.user == nil || c.user.Err() == nil) }
 
 // Live reports that ctx is a wrapper's, and has not ended.
 func Live(ctx context.Context) bool {
@@ -74,7 +76,7 @@ func (c *Context) Err() error {
 			c.end(err)
 		}
 	}
-	if !c.ended.Load() {
+	if c.ended.Load() == 0 {
 		return nil
 	}
 	return c.Context.Err()
@@ -124,23 +126,4 @@ func (c *Context) Explain(err error) error {
 		return context.Cause(c.Context)
 	}
 	return err
-}
-
-// Await receives from ready, or returns the error of ctx if that ends first. It does not allocate.
-func Await(ctx context.Context, ready <-chan struct{}) error {
-	own := ctx
-	var userDone <-chan struct{}
-	if c, ok := ctx.(*Context); ok {
-		own = c.Context
-		if c.user != nil {
-			userDone = c.user.Done()
-		}
-	}
-	select {
-	case <-ready:
-		return nil
-	case <-own.Done():
-	case <-userDone:
-	}
-	return ctx.Err()
 }

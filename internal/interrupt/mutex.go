@@ -10,18 +10,21 @@ import (
 // does not stall synctest.
 type Mutex struct {
 	users   atomic.Int32 // the holder and the waiters
-	handOff chan struct{}
+	handOff chan bool
 }
 
 // Init prepares m for use.
-func (m *Mutex) Init() { m.handOff = make(chan struct{}, 1) }
+func (m *Mutex) Init() { m.handOff = make(chan bool, 1) }
+
+// TryLock takes the lock if it is free. It is inlined, which Lock is not.
+func (m *Mutex) TryLock() bool { return m.users.CompareAndSwap(0, 1) }
 
 // Lock takes the lock, or returns the error of ctx.
 func (m *Mutex) Lock(ctx context.Context) error {
 	if m.users.Add(1) == 1 {
 		return nil
 	}
-	err := Await(ctx, m.handOff)
+	err := await(ctx, m.handOff)
 	if err == nil {
 		return nil
 	}
@@ -44,6 +47,6 @@ func (m *Mutex) Lock(ctx context.Context) error {
 // Unlock frees the lock.
 func (m *Mutex) Unlock() {
 	if m.users.Add(-1) > 0 {
-		m.handOff <- struct{}{}
+		m.handOff <- true
 	}
 }

@@ -65,7 +65,7 @@ func (q *Queue) unlock() {
 	for served != nil {
 		w := served
 		served = w.next
-		w.ready <- struct{}{}
+		w.ready.Notify()
 	}
 }
 

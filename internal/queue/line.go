@@ -5,6 +5,7 @@ import (
 
 	"github.com/throttle/throttle/internal/amount"
 	"github.com/throttle/throttle/internal/callsize"
+	"github.com/throttle/throttle/internal/interrupt"
 )
 
 // A claim is the progress of one call.
@@ -22,7 +23,7 @@ type waiter struct {
 	asked      int64 // the request, up to the largest chunk
 	debt       int64 // charged after this waiter came and before the next did
 	served     bool
-	ready      chan struct{} // holds one token once served
+	ready      interrupt.Signal // notified once served
 }
 
 // A line holds waiters in order of arrival. Charges stand in it too, carried by the waiter ahead of them: if they
@@ -43,7 +44,8 @@ type line struct {
 func (l *line) insert(c claim, prev *waiter, now time.Duration) *waiter {
 	w := l.reuse()
 	if w == nil {
-		w = &waiter{ready: make(chan struct{}, 1)}
+		w = new(waiter)
+		w.ready.Init()
 	}
 	*w = waiter{claim: c, prev: prev, next: *l.after(prev), since: now, ready: w.ready}
 	*l.after(prev), *l.before(w.next) = w, w

@@ -125,7 +125,7 @@ func (q *Queue) wait(ctx context.Context, c claim) (int, error) {
 	q.stats.Waits++
 	q.unlock()
 
-	if err := interrupt.Await(ctx, w.ready); err != nil && q.abandon(w) {
+	if err := w.ready.Wait(ctx); err != nil && q.abandon(w) {
 		return 0, err
 	}
 	got := w.got
@@ -140,7 +140,7 @@ func (q *Queue) abandon(w *waiter) bool {
 	q.lock()
 	defer q.unlock()
 	if w.served {
-		<-w.ready
+		w.ready.Consume()
 		return false
 	}
 	q.budget.Refund(w.got)
