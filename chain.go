@@ -3,10 +3,8 @@ package throttle
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/throttle/throttle/internal/callsize"
-	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/probe"
 )
@@ -15,7 +13,8 @@ import (
 //
 // Put the limit of one client first and the total last. A caller holds the grants of earlier links while it waits for
 // later ones, and in that order it keeps nobody else from the total. Each link lets callers hold about 50 ms of its
-// rate in this way, over all the chains that it is in, and a pause of any link stops them.
+// rate in this way, over all the chains that it is in, and a pause of any link stops them. A limiter from outside this
+// module gets a grant refunded once it has been held for 50 ms.
 func Chain(narrowestFirst ...Limiter) Limiter {
 	var rest Limiter
 	for _, lim := range slices.Backward(narrowestFirst) {
@@ -63,52 +62,24 @@ func (c *chain) Take(ctx context.Context, n int) (int, error) {
 	}
 }
 
-// takeRest asks the second link for up to n bytes, which the first has granted. Unless that grant still stands after
-// the wait, it leaves nothing taken from either.
-//
-// Suppose that a client has 1,000 connections and a bucket of its own, and that they wait for a busy total. If each
-// kept its grant of the bucket, they could all send together once the total is free, or after the client was paused.
+// takeRest asks the second link for up to n bytes, which the first has granted. Unless it reports that the grant
+// stands, it leaves nothing taken from either.
 func (c *chain) takeRest(ctx context.Context, n int) (granted int, stands bool, err error) {
-	before := c.first.State()
-	var start time.Time
-	if before.Opaque {
-		start = clock.Now()
-	}
-	kept := 0
-	if c.first.Hold(n) {
-		kept = n
-		defer c.first.Release(n)
-	}
-	c.first.Refund(n - kept)
+	first := holdGrant(c.first, n)
+	defer first.release()
+	expiry := first.expireIfOpaque()
 	granted, err = facts.Take(ctx, c.rest.Limiter, n)
-	if err == nil {
-		stands, err = c.firstAllows(ctx, before, start)
+	if expiry != nil && !expiry.Stop() {
+		if err != nil {
+			return 0, false, err
+		}
+		// The first link has its grant back. Ask it again, this time with the grant of the second in hand.
+		rest := holdGrant(c.rest, granted)
+		defer rest.release()
+		granted, err = facts.Take(ctx, c.first.Limiter, granted)
+		return rest.settle(ctx, c.first, granted, err)
 	}
-	switch {
-	case stands && kept == n:
-		c.first.Refund(n - granted)
-	case stands && c.first.Reclaim(granted):
-	default:
-		c.first.Refund(kept)
-		c.rest.Refund(granted)
-		return 0, false, err
-	}
-	return granted, true, nil
-}
-
-// firstAllows reports whether the first link has neither been paused nor had its rate cut since its state was before.
-func (c *chain) firstAllows(ctx context.Context, before facts.State, start time.Time) (bool, error) {
-	now := c.first.State()
-	if now.Paused || now.Limit < before.Limit/2 {
-		return false, nil
-	}
-	if !now.Opaque || !now.WaitedSince(before, start) {
-		return true, nil
-	}
-	// A limiter from outside shows a pause only by making a Take wait.
-	asked := clock.Now()
-	_, err := facts.Take(ctx, c.first.Limiter, 0)
-	return err == nil && clock.Since(asked) < facts.HoldTime, err
+	return first.settle(ctx, c.rest, granted, err)
 }
 
 func (c *chain) Charge(n int) {

@@ -34,10 +34,7 @@ func connTraits(c net.Conn) (t traits) {
 	case "tcp", "tcp4", "tcp6":
 		t.tcp = true
 	}
-	switch innermost(c).(type) {
-	case syscall.Conn:
-		t.socket = true
-	}
+	_, t.socket = innermost(c).(syscall.Conn)
 	return t
 }
 

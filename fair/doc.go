@@ -35,5 +35,6 @@
 //   - A flow that had a reservation lately may catch up on 40 ms of its part, because goroutines wake late.
 //   - When the rate for each unit of weight has halved, the last grant of each waiting flow counts as one of today's
 //     size. Otherwise a flow would wait for minutes after one large grant.
-//   - When the parent has kept up for 200 ms, all flows start afresh.
+//   - A round also ends after 20 ms in which the group took less than the parent's rate. When the parent has kept up
+//     for 200 ms, all flows start afresh.
 package fair

@@ -16,8 +16,11 @@ import (
 const (
 	// minRound gives a writer that rests between its writes the time to spend its reservation.
 	minRound = time.Millisecond
-	// maxRound ends a round in which the parent keeps up. Until then, all of a saved burst or of a period's budget is
-	// divided by weight.
+	// idleRound ends a round in which the group takes less than the parent's rate. Otherwise bytes would go on being
+	// reserved for flows that have left.
+	idleRound = 20 * time.Millisecond
+	// maxRound ends any round in which the parent keeps up. Until then, all of a saved burst or of a period's budget
+	// is divided by weight.
 	maxRound = 200 * time.Millisecond
 	// linger is how long a group keeps bytes in hand after the parent's last grant.
 	linger = 50 * time.Millisecond
@@ -34,13 +37,14 @@ type Group struct {
 	path   *facts.Path
 
 	// These follow the scheduler, for those who do not hold the mutex.
-	idle         atomic.Bool // nobody waits, and nothing is reserved or in hand
-	activeWeight atomic.Int64
+	idle        atomic.Bool // nobody waits, and nothing is reserved or in hand
+	rivalWeight atomic.Int64
 
 	mu        sync.Mutex
 	scheduler scheduler
 	leader    *Share
 	boughtAt  int64 // the parent's rate at its last grant
+	bought    int64 // since roundStart
 
 	roundStart, lastReview time.Time
 	alarm                  clock.Alarm
@@ -63,12 +67,16 @@ func New(parent throttle.Limiter) *Group {
 
 // unlock frees the mutex, and then does what must not happen under it. The parent may be a user's code, which may panic.
 func (g *Group) unlock() {
-	weight := g.scheduler.activeWeight()
-	if idle := weight == 0 && g.scheduler.inHand() == 0; idle != g.idle.Load() {
+	idle := g.scheduler.activeWeight() == 0 && g.scheduler.inHand() == 0
+	if idle != g.idle.Load() {
 		g.idle.Store(idle)
 	}
-	if weight != g.activeWeight.Load() {
-		g.activeWeight.Store(weight)
+	weight := g.scheduler.rivalWeight()
+	if idle {
+		weight = 0
+	}
+	if weight != g.rivalWeight.Load() {
+		g.rivalWeight.Store(weight)
 	}
 	s, refund := g.toWake, g.toRefund
 	g.toWake, g.toRefund = nil, 0
@@ -228,11 +236,14 @@ func (g *Group) fetch(ctx context.Context) error {
 	switch age := now.Sub(g.roundStart); {
 	case waited && age >= minRound:
 		g.scheduler.endRound()
-		g.scheduler.contendedRound, g.roundStart = g.scheduler.round, now
+		g.scheduler.contendedRound, g.roundStart, g.bought = g.scheduler.round, now, 0
 	case age > maxRound:
 		g.scheduler.newEpoch()
-		g.roundStart = now
+		g.roundStart, g.bought = now, 0
+	case age > idleRound && g.bought < amount.Over(parent.Rate, age).Floor():
+		g.scheduler.endRound()
 	}
+	g.bought += int64(granted)
 	if now.Sub(g.lastReview) >= maxRound {
 		g.scheduler.review()
 		g.lastReview = now

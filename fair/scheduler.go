@@ -30,10 +30,18 @@ type scheduler struct {
 
 	// The highest rate for each unit of weight at which a grant was sized, since the last repricing and the last review.
 	peakRate, recentRate float64
+	// The highest active weight at a grant, since the last review and in the time before it.
+	recentWeight, earlierWeight int64
 }
 
 func (s *scheduler) inHand() int64       { return s.free + s.reserved }
 func (s *scheduler) activeWeight() int64 { return s.queuedWeight + s.reservedWeight }
+
+// rivalWeight is the weight by which turns are sized. A flow that waits for a limit of its own is often not active,
+// but takes its part all the same.
+func (s *scheduler) rivalWeight() int64 {
+	return max(s.activeWeight(), s.recentWeight, s.earlierWeight)
+}
 
 // lag returns how many bytes f is behind the virtual time.
 func (s *scheduler) lag(f *flow) float64 {
@@ -42,14 +50,15 @@ func (s *scheduler) lag(f *flow) float64 {
 
 // grantSize returns how much of n the present caller of f is to get in one turn.
 func (s *scheduler) grantSize(f *flow, n int64) int64 {
-	turn := callsize.Turn(s.parent.Chunk, s.parent.Rate, f.share.partOf(s.parent.Part, s.activeWeight()))
+	turn := callsize.Turn(s.parent.Chunk, s.parent.Rate, f.share.partOf(s.parent.Part, s.rivalWeight()))
 	return min(n, max(turn, min(f.minGrant, s.parent.Chunk)))
 }
 
 func (s *scheduler) grant(f *flow, n int64) {
 	f.pay(n)
 	f.lastGrant = n
-	s.recentRate = max(s.recentRate, float64(s.parent.Part)/float64(max(f.weight, s.activeWeight())))
+	s.recentWeight = max(s.recentWeight, s.activeWeight())
+	s.recentRate = max(s.recentRate, float64(s.parent.Part)/float64(max(f.weight, s.rivalWeight())))
 }
 
 // refresh brings the virtual finish of f up to date, after any time away.
@@ -195,6 +204,7 @@ func (s *scheduler) review() {
 		s.peakRate = 0
 	}
 	s.peakRate, s.recentRate = max(s.peakRate, s.recentRate), 0
+	s.earlierWeight, s.recentWeight = s.recentWeight, 0
 }
 
 // forgive takes n bytes off the virtual finish of f, but does not move it behind the virtual time.

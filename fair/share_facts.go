@@ -19,7 +19,7 @@ type shareFacts struct{ *Share }
 
 func (s shareFacts) State() facts.State {
 	state := s.group.parent.State()
-	state.Part = s.partOf(state.Part, s.group.activeWeight.Load())
+	state.Part = s.partOf(state.Part, s.group.rivalWeight.Load())
 	state.Batch = callsize.Batch(state.Batch, state.Rate, state.Part)
 	state.Blocked = state.Blocked || s.charges.Load() > 0
 	return state
@@ -37,9 +37,9 @@ func (s shareFacts) Reclaim(n int) bool {
 	return ok
 }
 
-// partOf returns what one caller of s can expect of rate, while flows of the given total weight are active.
-func (s *Share) partOf(rate, activeWeight int64) int64 {
+// partOf returns what one caller of s can expect of rate, among flows of the given total weight.
+func (s *Share) partOf(rate, rivalWeight int64) int64 {
 	weight := s.weight.Load()
-	fraction := float64(weight) / float64(max(weight, activeWeight)) / float64(max(1, s.callers.Load()))
+	fraction := float64(weight) / float64(max(weight, rivalWeight)) / float64(max(1, s.callers.Load()))
 	return int64(min(float64(rate)*fraction, 1<<62))
 }

@@ -452,7 +452,7 @@ func TestLittleStaysInHandOnceTheParentKeepsUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		parent := newBucket(throttle.MB)
 		g := fair.New(parent)
-		for range 2 { // these get seats, and leave
+		for range 2 { // these get reservations, and leave
 			go func() { _ = throttle.WaitN(t.Context(), share(g, 1), 1000) }()
 		}
 		s := start(t, share(g, 1), 3000, 10*time.Millisecond)

@@ -38,6 +38,9 @@ func RateOf(chunk int64) int64 {
 	return min(chunk, MaxChunk) * int64(time.Second/chunkTime)
 }
 
+// PartOf returns the least rate of one caller whose turns have the given size.
+func PartOf(turn int64) int64 { return min(turn, MaxChunk)*int64(time.Second)/int64(round) + 1 }
+
 // Crowded shrinks a chunk so that all of the waiters have a turn in about one round.
 func Crowded(chunk, rate int64, waiters int) int64 {
 	if waiters <= int(round/chunkTime) {

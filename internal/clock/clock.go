@@ -27,6 +27,9 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
+// AfterFunc calls f after d, in a goroutine of its own, unless the timer is stopped first.
+func AfterFunc(d time.Duration, f func()) *time.Timer { return time.AfterFunc(d, f) }
+
 // An Alarm calls one function, in a goroutine of its own, after a delay. It is not safe for concurrent use. A call
 // that is already on its way survives Set and Stop, so the function must check whether it is still wanted.
 type Alarm interface {

@@ -12,11 +12,14 @@ import (
 // outside is the Source of a limiter from outside this module.
 type outside struct{ lim Limiter }
 
-// State guesses the rate from the chunk, which the contract puts at about 10 ms of it.
+// State guesses the rate from the chunk, which the contract puts at about 10 ms of it. The limiter may wrap one that is
+// shared with others, so the caller's part may be as little as one chunk in each round.
 func (o outside) State() State {
 	chunk := int64(max(1, o.lim.Chunk()))
-	rate := callsize.RateOf(chunk)
-	return State{Limit: Unlimited, Rate: rate, Part: rate, Chunk: chunk, Batch: chunk, Blocked: true, Opaque: true}
+	return State{
+		Limit: Unlimited, Rate: callsize.RateOf(chunk), Part: callsize.PartOf(chunk),
+		Chunk: chunk, Batch: chunk, Blocked: true, Opaque: true,
+	}
 }
 
 func (outside) Path() *Path { return nil }

@@ -1,0 +1,84 @@
+package throttle
+
+import (
+	"context"
+	"time"
+
+	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
+)
+
+// A heldGrant is what one link of a chain has granted to a caller that now waits for the other.
+//
+// Suppose that a client has 1,000 connections and a bucket of its own, and that they wait for a busy total. If each
+// kept its grant of the bucket, they could all send together once the total is free, or after the client was paused.
+// So only a few keep it. The others give it back, and take it again after their wait.
+type heldGrant struct {
+	link   facts.Link
+	n      int
+	kept   bool
+	before facts.State
+	start  time.Time // set only if the link is opaque
+}
+
+func holdGrant(link facts.Link, n int) heldGrant {
+	h := heldGrant{link: link, n: n, before: link.State(), kept: link.Hold(n)}
+	if h.before.Opaque {
+		h.start = clock.Now()
+	}
+	if !h.kept {
+		link.Refund(n)
+	}
+	return h
+}
+
+func (h heldGrant) release() {
+	if h.kept {
+		h.link.Release(h.n)
+	}
+}
+
+// expireIfOpaque gives the grant back after facts.HoldTime, if the link cannot count how much its callers hold.
+// Otherwise it returns nil.
+func (h heldGrant) expireIfOpaque() *time.Timer {
+	if !h.before.Opaque || !h.kept || h.n == 0 {
+		return nil
+	}
+	link, n := h.link, h.n
+	return clock.AfterFunc(facts.HoldTime, func() { link.Refund(n) })
+}
+
+// settle takes the result of the wait for the other link. Either both links have then granted the same, or neither
+// has granted anything.
+func (h heldGrant) settle(ctx context.Context, other facts.Link, granted int, err error) (int, bool, error) {
+	stands := false
+	if err == nil {
+		stands, err = h.stands(ctx)
+	}
+	switch {
+	case stands && h.kept:
+		h.link.Refund(h.n - granted)
+		return granted, true, nil
+	case stands && h.link.Reclaim(granted):
+		return granted, true, nil
+	case h.kept:
+		h.link.Refund(h.n)
+	}
+	other.Refund(granted)
+	return 0, false, err
+}
+
+// stands reports whether the link has neither been paused nor had its rate cut since the grant.
+func (h heldGrant) stands(ctx context.Context) (bool, error) {
+	now := h.link.State()
+	if now.Paused || now.Limit < h.before.Limit/2 {
+		return false, nil
+	}
+	if !now.Opaque || !now.WaitedSince(h.before, h.start) {
+		return true, nil
+	}
+	// A limiter from outside shows a pause only by making a Take wait.
+	asked := clock.Now()
+	_, err := facts.Take(ctx, h.link.Limiter, 0)
+	return err == nil && clock.Since(asked) < facts.HoldTime, err
+}

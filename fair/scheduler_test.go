@@ -1,0 +1,150 @@
+package fair_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/bucket"
+	"github.com/throttle/throttle/fair"
+	"github.com/throttle/throttle/internal/test/testkit"
+)
+
+// Each test here fails without one of the scheduler's departures from start-time fair queueing.
+
+// writeInSpells writes for busy, stays away for idle, and so on until the test ends.
+func writeInSpells(t *testing.T, lim throttle.Limiter, busy, idle time.Duration) *stream {
+	s := new(stream)
+	done := make(chan struct{})
+	t.Cleanup(func() { <-done })
+	go func() {
+		defer close(done)
+		w := throttle.NewWriter(s, lim, throttle.WithContext(t.Context()))
+		for t.Context().Err() == nil {
+			for began := time.Now(); time.Since(began) < busy && t.Context().Err() == nil; {
+				_, _ = w.Write(zeros[:1000])
+			}
+			time.Sleep(idle)
+		}
+	}()
+	return s
+}
+
+func TestAWriterThatStallsBrieflyCatchesUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := fair.New(newBucket(throttle.MB))
+		stalling := writeInSpells(t, share(g, 1), 75*time.Millisecond, 5*time.Millisecond)
+		gets(t, map[*stream]float64{stalling: 500_000, start(t, share(g, 1), throttle.MiB, 0): 500_000})
+	})
+}
+
+func TestAWriterThatStaysAwayLongCatchesUpNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := fair.New(newBucket(throttle.MB))
+		absent := writeInSpells(t, share(g, 1), 200*time.Millisecond, 200*time.Millisecond)
+		start(t, share(g, 1), throttle.MiB, 0)
+		testkit.Near(t, "rate", ratesOver(20*time.Second, absent)[0], 250_000, 0.07)
+	})
+}
+
+func TestAShareThatWasLightForLongGetsNoBurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := fair.New(newBucket(throttle.MB))
+		bulk, s := start(t, share(g, 1), throttle.MiB, 0), share(g, 1)
+		w := throttle.NewWriter(new(stream), s)
+		for range 1000 {
+			testkit.Must(w.Write(zeros[:1000]))
+			time.Sleep(13 * time.Millisecond)
+		}
+		start(t, s, throttle.MiB, 0)
+		testkit.Near(t, "rate of the other share", ratesOver(time.Second, bulk)[0], 500_000, 0.07)
+	})
+}
+
+// After a petabyte at weight 1, a float64 could not count a small write at the largest weight.
+func TestSharesAreExactAfterAnyNumberOfBytes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		parent := newBucket(throttle.MB)
+		g := fair.New(forgiving{parent})
+		ctx, leave := context.WithCancel(t.Context())
+		early := share(g, 1)
+		keepWriting(ctx, t, new(stream), early, 1000)
+		time.Sleep(time.Second)
+		for range 1 << 20 {
+			early.Charge(1 << 30)
+		}
+		time.Sleep(time.Second)
+		small, large := start(t, share(g, 1_000_000), 500, 0), start(t, share(g, 1_000_000), throttle.MiB, 0)
+		leave()
+		gets(t, map[*stream]float64{small: 500_000, large: 500_000})
+	})
+}
+
+// forgiving is a parent that ignores charges.
+type forgiving struct{ throttle.Limiter }
+
+func (forgiving) Charge(int) {}
+
+// With a small burst the parent makes the group wait many times in a millisecond.
+func TestAWriterThatRestsKeepsItsPartAtAHighRate(t *testing.T) {
+	for _, rest := range []time.Duration{10 * time.Microsecond, 50 * time.Microsecond, 150 * time.Microsecond} {
+		testkit.Virtual(t, rest.String(), func(t *testing.T) {
+			g := fair.New(newBucket(200*throttle.MB, bucket.WithBurst(2048)))
+			resting, bulk := start(t, share(g, 1), 64*throttle.KiB, rest), start(t, share(g, 1), throttle.MiB, 0)
+			time.Sleep(10 * time.Millisecond)
+			rates := ratesOver(100*time.Millisecond, resting, bulk)
+			testkit.Near(t, "rate of the resting writer", rates[0], 100e6, 0.03)
+		})
+	}
+}
+
+func TestNothingIsReservedForLongForSharesThatLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		parent := newBucket(throttle.MB)
+		g := fair.New(parent)
+		s := share(g, 1)
+		for _, each := range []*fair.Share{s, share(g, 1), share(g, 1)} {
+			go func() { _ = throttle.WaitN(t.Context(), each, 1000) }()
+			synctest.Wait()
+		}
+		steady := start(t, s, 3000, 10*time.Millisecond)
+		for range 20 {
+			time.Sleep(17 * time.Millisecond)
+			synctest.Wait()
+			testkit.Within(t, "bytes in hand", parent.Stats().Bytes-steady.bytes.Load()-3000, 0, 40_000)
+		}
+	})
+}
+
+func TestTurnsAllowForARivalThatOftenWaitsForItsOwnLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := fair.New(newBucket(throttle.MB))
+		rival := throttle.Chain(newBucket(600*throttle.KB), share(g, 5))
+		for range 2 {
+			start(t, rival, 32*throttle.KiB, 10*time.Microsecond)
+		}
+		start(t, share(g, 1), throttle.MiB, 0)
+		sinks, s := make([]gapMeter, 6), share(fair.New(share(g, 2)), 1)
+		for i := range sinks {
+			keepWriting(t.Context(), t, &sinks[i], s, throttle.MiB)
+		}
+		time.Sleep(time.Second)
+		for i := range sinks {
+			sinks[i].restart()
+		}
+		time.Sleep(5 * time.Second)
+		for i := range sinks {
+			testkit.Within(t, "longest wait for a turn", sinks[i].restart(), 0, 100*time.Millisecond)
+		}
+	})
+}
+
+func TestASmallCallBelowTheLimitAllocatesNothing(t *testing.T) {
+	p := make([]byte, 64)
+	for _, c := range smallCalls(t.Context()) {
+		time.Sleep(time.Millisecond) // the buckets start empty
+		testkit.Near(t, "allocations of "+c.name, testing.AllocsPerRun(1000, func() { testkit.Must(c.call(p)) }), 0, 0)
+	}
+}
