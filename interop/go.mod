@@ -13,4 +13,6 @@ require (
 	gopkg.in/yaml.v3 v3.0.1
 )
 
+require golang.org/x/sys v0.31.0 // indirect
+
 replace github.com/throttle/throttle => ../
