@@ -1,7 +1,7 @@
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: test test-newest floor test-386 lint cross api-check soak fuzz bench bench-wire plots plot-wire dist
+.PHONY: test test-newest test-failover floor test-386 lint cross api-check soak fuzz bench bench-wire plots plot-wire dist
 
 test:
 	scripts/with-redis go test -race ./...
@@ -9,6 +9,10 @@ test:
 
 test-newest:
 	scripts/with-redis scripts/with-newest go test ./...
+
+test-failover:
+	scripts/with-redis go test -count=1 -v -run Failover ./cluster -failover
+	scripts/with-redis scripts/with-newest go test -count=1 -v -run Failover ./cluster -failover
 
 # vet refuses any part of the language or the standard library that is newer than the go line of go.mod.
 floor:

@@ -30,10 +30,10 @@ const (
 )
 
 // withServer runs a trial against a new server.
-func withServer(trial func(*redistest.Server, *redis.Client) []float64) []float64 {
+func withServer(trial func(*redistest.Server, *redis.Client) []float64, args ...string) []float64 {
 	dir := testkit.Must(os.MkdirTemp("", "throttle-bench"))
 	defer func() { testkit.OK(os.RemoveAll(dir)) }()
-	server := testkit.Must(redistest.New(dir))
+	server := testkit.Must(redistest.New(dir, args...))
 	defer server.Kill()
 	client := redis.NewClient(&redis.Options{Addr: server.Addr})
 	defer func() { testkit.OK(client.Close()) }()
@@ -48,9 +48,9 @@ func shared() {
 	fmt.Printf("| Redis up | %+.2f%% | %.3f | %.1f |\n| The 3 s after it is killed | %+.2f%% | %.3f | |\n", f[0], f[1], f[2], f[3], f[4])
 
 	header("Nodes on one key", "Rate error", "Jain index", "Calls a second, each", "µs in the script, a call", "µs of server CPU, a call")
-	type load struct{ nodes, streams int }
-	loads := []load{{1, 1000}, {8, 1}, {100, 1}}
-	for i, f := range medians(3, loads, func(l load) []float64 {
+	type fleetSize struct{ nodes, streams int }
+	loads := []fleetSize{{1, 1000}, {8, 1}, {100, 1}}
+	for i, f := range medians(3, loads, func(l fleetSize) []float64 {
 		return withServer(func(_ *redistest.Server, client *redis.Client) []float64 { return cost(client, l.nodes, l.streams) })
 	}) {
 		fmt.Printf("| %d × %d streams | %+.2f%% | %.3f | %.1f | %.0f | %.0f |\n", loads[i].nodes, loads[i].streams, f[0], f[1], f[2], f[3], f[4])
@@ -93,17 +93,15 @@ func node(args []string) {
 func cost(client *redis.Client, nodes, streams int) []float64 {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	tallies, data := make([]tally, nodes*streams), make([]byte, throttle.MiB)
+	tallies := make([]tally, nodes*streams)
 	var lim throttle.Limiter
 	for i := range tallies {
-		if tallies[i].over = new(atomic.Bool); i%streams == 0 {
-			lim = testkit.Must(cluster.New(client, "bench", clusterRate))
+		if i%streams == 0 {
+			own := redis.NewClient(&redis.Options{Addr: client.Options().Addr})
+			defer func() { testkit.OK(own.Close()) }()
+			lim = testkit.Must(cluster.New(own, "bench", clusterRate))
 		}
-		go func(w io.Writer) {
-			for err := error(nil); err == nil; {
-				_, err = w.Write(data)
-			}
-		}(throttle.NewWriter(&tallies[i], lim, throttle.WithContext(ctx)))
+		keepWriting(ctx, &tallies[i], lim)
 	}
 	time.Sleep(time.Second)
 	return observeServer(client, tallies, nodes)
@@ -111,19 +109,26 @@ func cost(client *redis.Client, nodes, streams int) []float64 {
 
 // observeServer returns the rate error, the Jain index, each node's calls a second, and the two costs of a call.
 func observeServer(client *redis.Client, tallies []tally, nodes int) []float64 {
-	pattern := regexp.MustCompile(`(?s)used_cpu_sys:([\d.]+).*?used_cpu_user:([\d.]+).*cmdstat_evalsha:calls=(\d+),usec=(\d+)`)
-	var sums [4]float64
-	sample := func(sign float64) {
-		for i, text := range pattern.FindStringSubmatch(testkit.Must(client.Info(context.Background(), "everything").Result()))[1:] {
-			sums[i] += sign * testkit.Must(strconv.ParseFloat(text, 64))
-		}
+	start := serverLoad(client)
+	f := observe(tallies, clusterRate)
+	end := serverLoad(client)
+	calls := end.calls - start.calls
+	return []float64{
+		f[crowdError], f[crowdJain], calls / end.at.Sub(start.at).Seconds() / float64(nodes),
+		(end.inScript - start.inScript) / calls, (end.cpu - start.cpu) * 1e6 / calls,
 	}
-	var f []float64
-	took := testkit.Timed(func() {
-		sample(-1)
-		f = observe(tallies, clusterRate)
-		sample(1)
-	})
-	cpu, calls, inScript := sums[0]+sums[1], sums[2], sums[3]
-	return []float64{f[crowdError], f[crowdJain], calls / took.Seconds() / float64(nodes), inScript / calls, cpu * 1e6 / calls}
+}
+
+// A load is what a server has done so far.
+type load struct {
+	at                   time.Time
+	cpu, calls, inScript float64 // seconds, calls of the script, and microseconds in those
+}
+
+var loadPattern = regexp.MustCompile(`(?s)used_cpu_sys:([\d.]+).*?used_cpu_user:([\d.]+).*cmdstat_evalsha:calls=(\d+),usec=(\d+)`)
+
+func serverLoad(client *redis.Client) load {
+	match := loadPattern.FindStringSubmatch(testkit.Must(client.Info(context.Background(), "everything").Result()))
+	field := func(i int) float64 { return testkit.Must(strconv.ParseFloat(match[i], 64)) }
+	return load{time.Now(), field(1) + field(2), field(3), field(4)}
 }

@@ -24,10 +24,11 @@ type section struct {
 var sections = []section{
 	{"calls", calls}, {"cpu", transferCPU}, {"accuracy", accuracy}, {"wake", wake}, {"streams", streams},
 	{"sftp", sftpTransfers}, {"packets", packets}, {"fair", fairness}, {"command", command}, {"cluster", shared},
+	{"far", far}, {"keys", keys},
 }
 
 // roles run only when named: the other ends of transfers, and the data for a plot.
-var roles = map[string]func(args []string){"sink": sink, "source": source, "shape": shape, "node": node}
+var roles = map[string]func(args []string){"sink": sink, "source": source, "shape": shape, "node": node, "users": users}
 
 func main() {
 	args := os.Args[1:]

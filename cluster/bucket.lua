@@ -1,17 +1,23 @@
--- One shared token bucket, in the hash KEYS[1]. docs/cluster.md describes the fields.
+-- One shared limit, in the hash KEYS[1]. doc.go describes the protocol, and docs/cluster.md the fields.
 --
---   set FIELD VALUE                             an empty value removes the field
---   lease NODE SERIAL CONFIGURED DEMAND WANT    a negative demand is endless, and a negative want gives bytes back
+--   set FIELD VALUE    An empty value removes the field.
+--   get                Changes nothing.
+--   lease NODE SERIAL CONFIGURED DEMAND "WANT HELD AHEAD USING"
+--   leave NODE SERIAL CONFIGURED DEMAND "WANT HELD AHEAD USING"
 --
+-- A negative DEMAND is unlimited, and a negative WANT gives bytes back. HELD is what the node has in hand. AHEAD is how
+-- much longer than BURST its lease has to last. USING is the part of the rate at which it spends its reservation. The
+-- four share one argument because a server answers a longer command with a protocol error, and not with NOAUTH.
+--
+-- The first release's script may run on the same key, so each field keeps the meaning that it has there.
 -- Lua's numbers are doubles, so rates stay in the strings they came in. Times are microseconds, exact until 2255.
 local VERSION = '1'
-local BURST_SECONDS = 0.1
-local PLAN_EVERY, NODE_LIFE = 25000, 400000
-local KEY_LIFE_MS = 60000
+local SECOND = 1000000
+local BURST, PLAN_EVERY, NODE_LIFE, KEY_LIFE = 100000, 25000, 400000, 60 * SECOND
 
-local key = KEYS[1]
-local version, set_rate, paused, at, clock, tokens, planned, least, part, nodes = unpack(redis.call('HMGET', key,
-  'version', 'rate', 'paused', 'at', 'clock', 'tokens', 'planned', 'least', 'part', 'nodes'))
+local key, operation, node = KEYS[1], ARGV[1], 'node:' .. (ARGV[2] or '')
+local version, set_rate, paused, at, clock, tokens, summed, least, part, nodes, reserved, stored = unpack(redis.call(
+  'HMGET', key, 'version', 'rate', 'paused', 'at', 'clock', 'tokens', 'summed', 'least', 'part', 'nodes', 'reserved', node))
 
 if not version and redis.call('EXISTS', key) == 1 then
   return redis.error_reply('THROTTLE the key holds a hash that is not a limit; choose another name')
@@ -20,70 +26,97 @@ elseif version and version ~= VERSION then
     ', and this release knows only ' .. VERSION .. '; upgrade, or choose another name')
 end
 
-local function keep_or_expire()
-  if redis.call('HEXISTS', key, 'rate') + redis.call('HEXISTS', key, 'paused') > 0 then
+local function keep_or_expire(has_settings, life)
+  if has_settings then
     redis.call('PERSIST', key)
   else
-    redis.call('PEXPIRE', key, KEY_LIFE_MS)
+    redis.call('PEXPIRE', key, math.ceil(life / 1000))
   end
 end
 
-if ARGV[1] == 'set' then
-  redis.call('HSET', key, 'version', VERSION, ARGV[2], ARGV[3])
+if operation == 'set' then
   if ARGV[3] == '' then
-    redis.call('HDEL', key, ARGV[2])
+    redis.call('HDEL', key, ARGV[2]) -- which a server that is out of memory still allows
+  else
+    redis.call('HSET', key, 'version', VERSION, ARGV[2], ARGV[3])
   end
-  keep_or_expire()
+  keep_or_expire(redis.call('HEXISTS', key, 'rate') + redis.call('HEXISTS', key, 'paused') > 0, KEY_LIFE)
   return 'OK'
 end
 
 if set_rate and not string.find(set_rate, '^[1-9]%d*$') then
   return redis.error_reply('THROTTLE the stored rate is not a positive whole number; set it anew')
 end
-local node, serial, configured, demand, want = 'node:' .. ARGV[2], tonumber(ARGV[3]), ARGV[4], ARGV[5], tonumber(ARGV[6])
 
 -- The bucket's own clock stands still when the server's steps back.
 local time = redis.call('TIME')
-local now = time[1] * 1000000 + time[2]
+local now = time[1] * SECOND + time[2]
 local elapsed = math.max(0, now - (tonumber(at) or now))
 clock = (tonumber(clock) or 0) + elapsed
 
+local function lower(a, b)
+  return a and tonumber(a) <= tonumber(b) and a or b
+end
+
+-- survey reads the records of the other nodes. It returns the demands of the living, their lowest configured rate, the
+-- sum of their reservations, and the fields of the dead.
+local function survey()
+  local fields, demands, lowest, sum, dead = redis.call('HGETALL', key), {}, nil, 0, {}
+  for i = 1, #fields, 2 do
+    if fields[i] ~= node and string.sub(fields[i], 1, 5) == 'node:' then
+      local seen, its_rate, its_demand, its_part = string.match(fields[i + 1], '^(%S+) %S+ (%S+) (%S+) %S+ ?(%S*)')
+      if clock - tonumber(seen) > NODE_LIFE then
+        dead[#dead + 1] = fields[i]
+      else
+        demands[#demands + 1] = tonumber(its_demand) < 0 and math.huge or tonumber(its_demand)
+        lowest, sum = lower(lowest, its_rate), sum + (tonumber(its_part) or 0)
+      end
+    end
+  end
+  return demands, lowest, sum, dead
+end
+
+local function reply(grant, rate_text, pace)
+  return string.format('%.0f %s %.17g %d %d %d %.17g',
+    grant, rate_text, part, nodes, set_rate and 1 or 0, paused and 1 or 0, pace)
+end
+
+if operation == 'get' then
+  local demands, lowest = survey()
+  part, nodes = 0, #demands
+  return reply(0, set_rate or lowest or '0', 0)
+end
+
+local serial, configured, demand = tonumber(ARGV[3]), ARGV[4], ARGV[5]
+local want, held, ahead, using = string.match(ARGV[6], '^(%S+) ?(%S*) ?(%S*) ?(%S*)')
+want, held, ahead, using = tonumber(want), tonumber(held) or 0, tonumber(ahead) or 0, tonumber(using) or 0
+local leaving, wanted_rate = operation == 'leave', tonumber(demand) < 0 and math.huge or tonumber(demand)
+
+local last_serial, last_grant, last_part, last_advance, last_call =
+  string.match(stored or '', '^%S+ (%S+) %S+ %S+ (%S+) ?(%S*) ?(%S*) ?(%S*)')
+last_serial, last_part, last_advance = tonumber(last_serial), tonumber(last_part) or 0, tonumber(last_advance) or 0
+
 -- The client sends a call again when its reply is lost. That gets the same grant, and moves no bytes a second time.
-local last_serial, last_grant = string.match(redis.call('HGET', key, node) or '', '^%S+ (%S+) %S+ %S+ (%S+)')
-last_serial = tonumber(last_serial)
 local replayed = 0
 if last_serial and serial < last_serial then
-  return redis.error_reply('TRYAGAIN a later call of this node came first')
+  return leaving and reply(0, configured, 0) or redis.error_reply('TRYAGAIN a later call of this node came first')
 elseif serial == last_serial then
   want, replayed = 0, tonumber(last_grant)
 elseif not last_serial then
   want = math.max(0, want) -- what it would give back has expired
 end
 
-local function record(grant)
-  return string.format('%.0f %.0f %s %s %.0f', clock, serial, configured, demand, grant)
-end
+reserved = tonumber(reserved) or 0
+local unreserved, reserved_by_others = math.max(0, 1 - reserved), math.max(0, reserved - last_part)
 
-local function lower(a, b)
-  return a and tonumber(a) <= tonumber(b) and a or b
-end
-
--- plan drops dead nodes, and finds the largest part of the rate that a node can have when no node gets more than it
--- uses and all the others get the same. It reads every node, so it runs on a timer and not for each call.
-local function plan()
-  redis.call('HSET', key, 'version', VERSION, node, record(0))
-  local fields, demands = redis.call('HGETALL', key), {}
-  least = nil
-  for i = 1, #fields, 2 do
-    if string.sub(fields[i], 1, 5) == 'node:' then
-      local seen, its_rate, its_demand = string.match(fields[i + 1], '^(%S+) %S+ (%S+) (%S+)')
-      if clock - tonumber(seen) > NODE_LIFE then
-        redis.call('HDEL', key, fields[i])
-      else
-        least = lower(least, its_rate)
-        demands[#demands + 1] = tonumber(its_demand) < 0 and math.huge or tonumber(its_demand)
-      end
-    end
+-- The plan is the largest part of the rate that a node can have when no node gets more than it uses and all the others
+-- get the same. It reads every node, so it is made on a timer and not for each call.
+local plans, dead = leaving or not summed or clock - tonumber(summed) >= PLAN_EVERY, {}
+if plans then
+  local demands
+  demands, least, reserved_by_others, dead = survey()
+  if not leaving or #demands == 0 then
+    demands[#demands + 1], least = wanted_rate, lower(least, configured)
   end
   table.sort(demands)
   local rate, left, i = tonumber(set_rate or least), 1, 1
@@ -91,25 +124,71 @@ local function plan()
   while i < nodes and demands[i] / rate < left / (nodes - i + 1) do
     left, i = left - demands[i] / rate, i + 1
   end
-  part = left / (nodes - i + 1)
-  redis.call('HSET', key, 'planned', clock, 'least', least, 'part', part, 'nodes', nodes)
-  keep_or_expire()
+  part, summed = left / (nodes - i + 1), clock
 end
-
-if not planned or clock - tonumber(planned) >= PLAN_EVERY then
-  plan()
-end
+part = tonumber(part)
 
 local rate_text = set_rate or lower(least, configured)
 local rate = tonumber(rate_text)
-local burst = math.max(2, rate * BURST_SECONDS)
+local function bytes_in(duration) return rate * duration / SECOND end
+local burst = math.max(2, bytes_in(BURST))
+
+-- The node may spend at its share. Its reservation stays higher until it confirms that it has slowed down.
+local share = ahead > 0 and math.max(0, math.min(part, 1 - reserved_by_others, wanted_rate / rate)) or 0
+local reservation = math.max(share, math.min(last_part, using))
+
+-- The bucket fills at the part of the rate that nobody has reserved. A node with a reservation adds what that has earned
+-- since its last call, and an advance for the time that it is ahead, less the advance that it had before.
+local advance = reservation * ahead
+local deposit = bytes_in(advance - last_advance)
 tokens = tonumber(tokens) or burst
 if not paused then
-  tokens = tokens + rate * elapsed / 1000000
+  tokens = tokens + bytes_in(unreserved * elapsed)
+  deposit = deposit + bytes_in(last_part * (clock - (tonumber(last_call) or clock)))
 end
-tokens = math.min(burst, tokens - math.min(0, want))
-local grant = math.floor(math.max(0, math.min(want, tokens, math.max(2, burst * part))))
-redis.call('HSET', key, 'at', now, 'clock', clock, 'tokens', tokens - grant, node, record(grant + replayed))
+local before = math.min(burst, tokens)
+tokens = before + deposit - math.min(0, want)
 
-return string.format('%.0f %s %.17g %d %d %d',
-  grant + replayed, rate_text, part, nodes, set_rate and 1 or 0, paused and 1 or 0)
+local lease = bytes_in(BURST + ahead)
+local room = math.min(math.max(2, lease * part) - held, math.max(2, burst * part) + math.max(0, deposit))
+local grant = math.floor(math.max(0, math.min(want, tokens, room)))
+
+-- What the node leaves of its deposit lowers its advance first. Others could otherwise spend it while the node is still
+-- spending what it has.
+local unused = math.max(0, math.min(tokens - grant - before, bytes_in(advance)))
+tokens, advance = math.min(burst, tokens - grant - unused), advance - unused / rate * SECOND
+
+local pace = part
+if ahead > 0 and wanted_rate == math.huge then
+  pace = math.min(part, math.max(share, (held + grant + replayed) / lease))
+end
+
+-- A record that has to live longer is dated in the future, which the first release's script honours too.
+local record = string.format('%.0f %.0f %s %s %.0f %.9g %.0f %.0f',
+  clock + 2 * ahead, serial, configured, demand, grant + replayed, reservation, advance, clock)
+local changes = {'at', now, 'clock', clock, 'tokens', tokens, 'reserved', reserved_by_others + reservation, node, record}
+if plans then
+  changes = {'summed', clock, 'least', least, 'part', part, 'nodes', nodes, unpack(changes)}
+end
+if not version then
+  changes = {'version', VERSION, unpack(changes)}
+end
+
+local written = redis.pcall('HSET', key, unpack(changes))
+if type(written) == 'table' and written.err then
+  if not string.find(written.err, 'OOM') then
+    return written
+  end
+  -- The node goes offline, but it still has to learn of a resume.
+  return reply(0, rate_text, 0) .. ' OOM'
+end
+if leaving then
+  dead[#dead + 1] = node
+end
+for _, field in ipairs(dead) do
+  redis.call('HDEL', key, field)
+end
+if plans then
+  keep_or_expire(set_rate or paused, KEY_LIFE + 2 * ahead)
+end
+return reply(grant + replayed, rate_text, pace)

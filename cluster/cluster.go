@@ -1,8 +1,3 @@
-// Package cluster is one limit for many processes and machines, kept in Redis 5 or later, or in Valkey.
-//
-// Each node leases a few tens of milliseconds of bytes ahead and serves them locally, so that a busy stream does not
-// wait for round trips. Busy nodes get equal shares, and what one leaves goes to the others. While Redis is slow or
-// away, each node goes on at its last share.
 package cluster
 
 import (
@@ -11,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -26,27 +19,25 @@ import (
 const maxKeyLen = 1024
 
 // A Limiter is one node of a shared limit, made by [New]. Give all the streams of a process the same one. It is safe
-// for concurrent use and needs no closing: its goroutine ends half a second after its last use. A nil or zero
-// Limiter limits nothing, and any change to it is an error.
+// for concurrent use and needs no closing: its goroutine ends half a second after its last use, or when a longer lease
+// is over. A nil or zero Limiter limits nothing, and any change to it is an error.
 type Limiter struct {
-	store   store
-	q       *queue.Queue
-	node    node // guarded by q
-	alarm   clock.Alarm
-	failure atomic.Pointer[error] // the latest refusal
-
-	report    func(Status)
-	reporting sync.Mutex
-	reported  Status
+	store    store
+	q        *queue.Queue
+	node     node                    // guarded by q
+	renewer  atomic.Pointer[renewer] // the latest
+	failure  atomic.Pointer[error]   // the latest refusal
+	reported news
 }
 
 // New returns a node of the limit that is kept under key. The client may be a redis.Client, with or without Sentinel,
-// or a redis.ClusterClient; it is not called until the limiter is used.
+// or a redis.ClusterClient; it is not called until the limiter is used. Nodes that have the same client share their
+// round trips, and together make at most 2,000 calls a second.
 //
 // The rate is this node's configuration for all nodes together. Where the nodes in use differ, the lowest applies, and
 // a rate given to [Limiter.SetRate] overrides them all.
 func New(client redis.Scripter, key string, rate throttle.Rate, opts ...Option) (*Limiter, error) {
-	s := settings{timeout: defaultTimeout}
+	var s settings
 	err := queue.CheckRate(rate)
 	for _, opt := range opts {
 		if err == nil {
@@ -61,58 +52,11 @@ func New(client redis.Scripter, key string, rate throttle.Rate, opts ...Option) 
 	case key == "" || len(key) > maxKeyLen:
 		return nil, fmt.Errorf("cluster: the key has %d bytes; give a name of 1 to %d", len(key), maxKeyLen)
 	}
-	l := &Limiter{store: store{client, key, rand.Text()[:12]}, report: s.report}
-	l.node = node{configured: rate, fallback: s.fallback, timeout: s.timeout}
-	l.node.lease = lease{metered: true, wake: func() { go l.run() }}
+	l := &Limiter{store: store{client, key, rand.Text()[:12]}, node: node{settings: s, configured: rate}}
+	l.node.lease = lease{scale: 1, metered: true, start: l.startRenewer, recheck: func() { l.renewer.Load().wake() }}
 	l.node.pace = int64(l.node.settle())
 	l.q = queue.New(&l.node.lease, throttle.Rate(l.node.pace), clock.NewAlarm)
-	l.alarm = clock.NewAlarm(func() { l.tell(func(n *node) { n.overdue() }) })
 	return l, nil
-}
-
-// run renews the lease for as long as the node is in use. A client may ignore contexts, so it is the alarm, and not the
-// end of a call, that sends the node offline.
-func (l *Limiter) run() {
-	for {
-		var q ask
-		var awake bool
-		l.update(func(n *node, waiters int) { q, awake = n.ask(waiters) })
-		if !awake {
-			return
-		}
-		l.alarm.Set(l.node.timeout)
-		a, err := l.store.lease(q)
-		l.alarm.Stop()
-		if isRefusal(err) {
-			l.failure.Store(&err)
-		}
-		var pause time.Duration
-		l.tell(func(n *node) {
-			n.hear(a, err)
-			pause = n.pause()
-		})
-		_ = clock.Sleep(context.Background(), pause)
-	}
-}
-
-func (l *Limiter) update(change func(n *node, waiters int)) (s Status) {
-	l.q.Update(func(waiters int) throttle.Rate {
-		change(&l.node, waiters)
-		s = l.node.status()
-		return l.node.settle()
-	})
-	return s
-}
-
-// tell makes a change, and reports the status if that is news.
-func (l *Limiter) tell(change func(*node)) {
-	l.reporting.Lock()
-	defer l.reporting.Unlock()
-	s := l.update(func(n *node, _ int) { change(n) })
-	if l.report != nil && s.kind() != l.reported {
-		l.reported = s.kind()
-		l.report(s)
-	}
 }
 
 func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue().Source() }) }
@@ -154,25 +98,46 @@ func (l *Limiter) Rate() throttle.Rate {
 	return l.update(func(*node, int) {}).Rate
 }
 
+// A Snapshot is what Redis holds for a key at one moment.
+type Snapshot struct {
+	// Rate is that of all nodes together. It is zero if none is stored and no node is in use.
+	Rate throttle.Rate
+	// Overridden is set if Rate comes from [Limiter.SetRate], and not from the configured rates of the nodes.
+	Overridden bool
+	Paused     bool
+	Nodes      int // that are in use
+}
+
+// Inspect reads the key from Redis. It changes nothing, and does not count as a use of this node.
+func (l *Limiter) Inspect(ctx context.Context) (Snapshot, error) {
+	if l.queue() == nil {
+		return Snapshot{Rate: throttle.Unlimited}, nil
+	}
+	r, err := l.store.get(ctx)
+	return Snapshot{Rate: r.rate, Overridden: r.overridden, Paused: r.paused, Nodes: r.nodes}, err
+}
+
 // SetRate stores a rate for all nodes, which they follow within a second. It overrides their configured rates, also
 // after they restart, until [Limiter.ResetRate]. It waits for Redis, and returns an error if that is away.
 func (l *Limiter) SetRate(rate throttle.Rate) error {
 	if err := queue.CheckRate(rate); err != nil {
 		return fmt.Errorf("cluster: %w", err)
 	}
-	return l.set("rate", strconv.FormatInt(int64(rate), 10), func(n *node) { n.last.rate, n.last.set = rate, true })
+	return l.set("rate", strconv.FormatInt(int64(rate), 10), func(n *node) { n.reply.rate, n.reply.overridden = rate, true })
 }
 
 // ResetRate removes what SetRate stored, so that all nodes go back to the configured rate.
 func (l *Limiter) ResetRate() error {
-	return l.set("rate", "", func(n *node) { n.last.rate, n.last.set = n.configured, false })
+	return l.set("rate", "", func(n *node) { n.reply.rate, n.reply.overridden = n.configured, false })
 }
 
 // Pause holds the callers of all nodes, within a second, until any node calls Resume. It is stored as a rate is.
-func (l *Limiter) Pause() error { return l.set("paused", "1", func(n *node) { n.last.paused = true }) }
+func (l *Limiter) Pause() error { return l.set("paused", "1", func(n *node) { n.reply.paused = true }) }
 
 // Resume ends a pause on all nodes.
-func (l *Limiter) Resume() error { return l.set("paused", "", func(n *node) { n.last.paused = false }) }
+func (l *Limiter) Resume() error {
+	return l.set("paused", "", func(n *node) { n.reply.paused = false })
+}
 
 func (l *Limiter) set(field, value string, atOnce func(*node)) error {
 	if l.queue() == nil {

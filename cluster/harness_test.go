@@ -55,8 +55,7 @@ type bridge struct {
 func newBridge(t *testing.T) *bridge {
 	b := &bridge{server: redistest.Start(t), jobs: make(chan func()), done: make(chan struct{})}
 	b.client = connect(t, redis.Options{Addr: b.server.Addr, MaxRetries: -1, PoolSize: 10_000})
-	source := string(testkit.Must(os.ReadFile("bucket.lua")))
-	b.script = redis.NewScript(strings.Replace(source, "redis.call('TIME')", "{0, ARGV[#ARGV]}", 1))
+	b.script = virtualScript("bucket.lua")
 	t.Cleanup(func() { close(b.jobs) })
 	go func() {
 		for job := range b.jobs {
@@ -67,6 +66,21 @@ func newBridge(t *testing.T) *bridge {
 	return b
 }
 
+// virtualScript returns the script in a file, changed to take the time from its last argument.
+func virtualScript(path string) *redis.Script {
+	return redis.NewScript(strings.Replace(string(testkit.Must(os.ReadFile(path))), "redis.call('TIME')", "{0, ARGV[#ARGV]}", 1))
+}
+
+func (b *bridge) run(script *redis.Script, keys []string, args ...any) (cmd *redis.Cmd) {
+	args = append(args, time.Now().UnixMicro()+b.offset.Load())
+	b.outside(func() {
+		for range 1 + b.repeats.Load() {
+			cmd = script.Run(context.Background(), b.client, keys, args...)
+		}
+	})
+	return cmd
+}
+
 // outside runs f in real time.
 func (b *bridge) outside(f func()) {
 	b.mu.Lock()
@@ -75,19 +89,14 @@ func (b *bridge) outside(f func()) {
 	<-b.done
 }
 
-func (b *bridge) EvalSha(_ context.Context, _ string, keys []string, args ...any) (cmd *redis.Cmd) {
+func (b *bridge) EvalSha(_ context.Context, _ string, keys []string, args ...any) *redis.Cmd {
 	for b.frozen.Load() && !b.closed.Load() {
 		time.Sleep(time.Millisecond)
 	}
 	if b.closed.Load() {
 		return redis.NewCmdResult(nil, redis.ErrClosed)
 	}
-	args = append(args, time.Now().UnixMicro()+b.offset.Load())
-	b.outside(func() {
-		for range 1 + b.repeats.Load() {
-			cmd = b.script.Run(context.Background(), b.client, keys, args...)
-		}
-	})
+	cmd := b.run(b.script, keys, args...)
 	if calls, every := b.calls.Add(1), b.loseEvery.Load(); every > 0 && calls%every == 0 {
 		return redis.NewCmdResult(nil, io.EOF)
 	}
@@ -100,7 +109,7 @@ func (b *bridge) enter(t *testing.T) {
 	b.outside(func() { testkit.OK(b.client.FlushAll(context.Background()).Err()) })
 	t.Cleanup(func() {
 		b.closed.Store(true)
-		time.Sleep(2 * time.Second)
+		time.Sleep(time.Minute)
 	})
 }
 
@@ -115,14 +124,20 @@ func virtual(t *testing.T, test func(*testing.T, *bridge)) {
 // A member is a node, with what it has moved and reported.
 type member struct {
 	*cluster.Limiter
-	bytes  atomic.Int64
-	status atomic.Pointer[cluster.Status]
+	bytes   atomic.Int64
+	outages atomic.Int64
+	status  atomic.Pointer[cluster.Status]
 }
 
 func join(client redis.Scripter, rate throttle.Rate, opts ...cluster.Option) *member {
 	m := new(member)
 	m.status.Store(new(cluster.Status))
-	report := cluster.WithReport(func(s cluster.Status) { m.status.Store(&s) })
+	report := cluster.WithReport(func(s cluster.Status) {
+		m.status.Store(&s)
+		if s.Offline {
+			m.outages.Add(1)
+		}
+	})
 	m.Limiter = testkit.Must(cluster.New(client, "limit", rate, append(opts, report)...))
 	return m
 }
@@ -191,10 +206,25 @@ func eachGets(t *testing.T, rate float64, d time.Duration, members ...*member) {
 	}
 }
 
-// A farNode is a bridge whose answers come late.
-type farNode struct{ *bridge }
+// A route is a client of its own, with a round trip that may change.
+type route struct {
+	*bridge
+	roundTrip atomic.Int64
+	cut       atomic.Bool // calls get no answer
+}
 
-func (f farNode) EvalSha(ctx context.Context, sha string, keys []string, args ...any) *redis.Cmd {
-	defer time.Sleep(160 * time.Millisecond)
-	return f.bridge.EvalSha(ctx, sha, keys, args...)
+func (b *bridge) over(roundTrip time.Duration) *route {
+	r := &route{bridge: b}
+	r.roundTrip.Store(int64(roundTrip))
+	return r
+}
+
+func (r *route) EvalSha(ctx context.Context, sha string, keys []string, args ...any) *redis.Cmd {
+	for r.cut.Load() && !r.closed.Load() {
+		time.Sleep(100 * time.Millisecond)
+	}
+	oneWay := time.Duration(r.roundTrip.Load() / 2)
+	time.Sleep(oneWay)
+	defer time.Sleep(oneWay)
+	return r.bridge.EvalSha(ctx, sha, keys, args...)
 }

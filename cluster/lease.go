@@ -9,16 +9,17 @@ import (
 )
 
 const (
-	burstTime = 50 * time.Millisecond
-	spareTime = 100 * time.Microsecond
-	untilNews = time.Duration(math.MaxInt64)
+	burstTime  = 50 * time.Millisecond
+	spareTime  = 100 * time.Microsecond
+	untilReply = time.Duration(math.MaxInt64)
 )
 
 // A lease is a node's queue.Budget: a token bucket that fills at the node's share of the rate, out of a stock of bytes
 // that Redis granted. The pace keeps the flow even between two calls, and the stock keeps the total.
 type lease struct {
 	pace    int64
-	metered bool // if not, the bucket fills without a stock
+	scale   int64 // of the chunk and the burst
+	metered bool  // if not, the bucket fills also when the stock is used up
 	paused  bool
 	failed  bool // every caller is sent away with nothing
 
@@ -26,35 +27,48 @@ type lease struct {
 	stock, balance amount.Amount
 	charged        bool
 
-	used    int64  // bytes since the last call to Redis
-	touched bool   // whether anybody has come since then
-	awake   bool   // whether those calls are being made
-	wake    func() // starts them
+	awake           bool          // a goroutine renews the lease
+	lastUse         time.Duration // when a caller last came
+	used            int64         // bytes since the last call to Redis
+	delayed, ranOut bool          // since the last reply, a caller had to wait for the pace, or for the stock
+
+	start   func() // starts that goroutine
+	recheck func() // tells it that delayed or ranOut was set
 }
 
 func (l *lease) touch() {
-	if l.touched = true; !l.awake {
+	l.lastUse = l.now
+	if !l.awake {
 		l.awake = true
-		l.wake()
+		l.start()
+	}
+}
+
+func (l *lease) raise(flag *bool) {
+	if !*flag {
+		*flag = true
+		l.recheck()
 	}
 }
 
 func (l *lease) burst() amount.Amount {
-	return amount.Max(amount.Over(l.pace, burstTime), amount.Of(1))
+	return amount.Max(amount.Over(l.pace, burstTime*time.Duration(l.scale)), amount.Of(1))
 }
 
-func (l *lease) held() int64 { return l.stock.Add(l.balance).Floor() }
+// inHand returns the bytes that could be given back. A debt does not lower it, because that is paid at the pace.
+func (l *lease) inHand() int64 { return l.stock.Add(amount.Max(l.balance, amount.Amount{})).Floor() }
 
 func (l *lease) Advance(now, _ time.Duration) {
 	earned := amount.Min(amount.Over(l.pace, now-l.now), l.burst().Sub(l.balance))
-	if l.now = now; l.paused {
+	l.now = now
+	if l.paused {
 		return
 	}
+	fromStock := amount.Min(earned, l.stock)
 	if l.metered {
-		earned = amount.Min(earned, l.stock)
-		l.stock = l.stock.Sub(earned)
+		earned = fromStock
 	}
-	l.balance = l.balance.Add(earned)
+	l.stock, l.balance = l.stock.Sub(fromStock), l.balance.Add(earned)
 }
 
 func (l *lease) Grant(r queue.Request) (int64, time.Duration) {
@@ -66,9 +80,13 @@ func (l *lease) Grant(r queue.Request) (int64, time.Duration) {
 	switch {
 	case l.failed || free && !l.paused:
 		return 0, 0
-	case l.paused || l.metered && l.held() < r.Least():
-		return 0, untilNews
+	case l.paused:
+		return 0, untilReply
+	case l.metered && l.stock.Add(l.balance).Less(need):
+		l.raise(&l.ranOut)
+		return 0, untilReply
 	case l.balance.Less(need):
+		l.raise(&l.delayed)
 		return 0, need.Sub(l.balance).Time(l.pace)
 	}
 	n := r.Fit(l.balance.Floor())
@@ -89,21 +107,23 @@ func (l *lease) Refund(n int64) {
 }
 
 func (l *lease) SetRate(pace int64) {
-	if l.pace = pace; pace >= unmetered && !l.metered {
+	l.pace = pace
+	if pace >= uncounted && !l.metered {
 		l.balance = l.burst()
 	}
 	excess := amount.Max(l.balance.Sub(l.burst()), amount.Amount{})
-	if l.balance = l.balance.Sub(excess); l.metered {
+	l.balance = l.balance.Sub(excess)
+	if l.metered {
 		l.stock = l.stock.Add(excess)
 	}
 }
 
-// setMetered drops what is held if the mode changes, since it was earned under other rules.
+// setMetered drops a balance that was earned without a stock, when a stock is needed again.
 func (l *lease) setMetered(metered bool) {
-	if metered != l.metered {
-		l.metered = metered
-		l.drop(l.held())
+	if metered && !l.metered {
+		l.balance = amount.Min(l.balance, amount.Amount{})
 	}
+	l.metered = metered
 }
 
 // drop gives up n of the bytes that are held, out of the stock first.
@@ -114,6 +134,8 @@ func (l *lease) drop(n int64) {
 }
 
 func (l *lease) Burst() int64 { return l.burst().Floor() }
+
+func (l *lease) ChunkScale() int64 { return l.scale }
 
 func (l *lease) Spare() int64 {
 	if !l.awake || l.paused || l.failed {

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -10,155 +11,208 @@ import (
 	"github.com/throttle/throttle/internal/amount"
 )
 
+// uncounted is the rate from which Lua cannot count bytes, and nothing needs counting.
+const uncounted = 1 << 53
+
+// A state is one of those in the package comment.
+type state int
+
 const (
-	// A node calls every tick while it is in use, and every slowTick while it is paused or Redis fails.
-	tick     = 25 * time.Millisecond
-	slowTick = 250 * time.Millisecond
-	// holdTime is how much of its share a busy node keeps in hand.
-	holdTime = 100 * time.Millisecond
-	// idleTime is how long a node goes on calling after its last use.
-	idleTime = 500 * time.Millisecond
-	// regroupTime is how long the others may take to find a server that is back. Until then, a node that seems to be
-	// alone is not.
-	regroupTime = 2 * time.Second
-	// unmetered is the rate from which Lua cannot count bytes, and nothing needs counting.
-	unmetered = 1 << 53
+	joining state = iota
+	online
+	offline
+	refused
 )
 
-// A node decides what to ask of Redis and what to make of the answers. It has no lock and reads no clock.
+// A node decides what to ask of Redis and what to make of the replies. It has no lock and reads no clock.
 type node struct {
 	lease
-	configured, fallback throttle.Rate
-	timeout              time.Duration
+	settings
+	configured throttle.Rate
 
-	last     answer  // its rate is zero while unknown
-	safePart float64 // of the rate, to go on with while Redis is away; zero until it has answered
-	err      error   // of the last call
-	regroup  time.Duration
-	stale    bool // it has been idle since the last answer
+	state    state
+	err      error // why it is offline or refused
+	answered bool  // at least once
+	reply    reply // the latest; its rate is zero while unknown
+	latency  latencyPeak
 
-	serial        int64
-	calling       bool
-	asked, active time.Duration // when it last called, and was last used
-	waited        bool          // somebody was waiting then
-	hungry        bool          // and at the call before
-	peak          float64       // the most bytes used in a tick, fading
+	safePart  float64       // of the rate, to go on with while offline
+	regroupBy time.Duration // it keeps to safePart until then
+
+	last  lastCall
+	usage usage
 }
 
-// ask returns the next call, or false if the node has gone idle.
-func (n *node) ask(waiters int) (q ask, ok bool) {
-	waits := waiters > 0 || n.balance.Floor() < 0 && !n.paused && !n.failed
-	if n.touched || waits {
-		n.active = n.now
+// A lastCall is what a node remembers of its latest call.
+type lastCall struct {
+	serial      int64
+	at, replied time.Duration
+	busy        timing        // that of a busy node
+	regrouping  bool          // when it was made
+	next        time.Duration // how long after it the next is planned
+}
+
+// waiting reports whether the node holds anybody up, or would.
+func (n *node) waiting(waiters int) bool {
+	return waiters > 0 || n.balance.Floor() < 0 && !n.paused && !n.failed
+}
+
+// untilIdle returns how long the node stays if nobody uses it.
+func (n *node) untilIdle(waiters int) time.Duration {
+	if n.waiting(waiters) {
+		n.lastUse = n.now
 	}
-	if n.now-n.active >= idleTime {
-		n.rest()
-		return q, false
+	return n.lastUse + n.last.busy.idleTime() - n.now
+}
+
+// untilDue returns how long to wait before the next call.
+func (n *node) untilDue() time.Duration {
+	interval := n.last.next
+	switch {
+	case n.state == joining:
+		return 0
+	case n.state != online || n.paused:
+		interval = max(retryInterval, n.last.busy.interval)
+	case n.ranOut && !n.usage.backlogged: // its lease was sized for less
+		interval = tick
+	case n.delayed:
+		interval = n.last.busy.interval
 	}
-	// One wait may be the start of a small write. To count it as hunger would hold the others back for nothing.
-	n.hungry, n.waited = waits && n.waited, waits
-	q = ask{serial: n.serial, configured: n.configured, demand: -1}
-	if !n.hungry {
-		q.demand = int64(min(float64(n.used)/max(n.now-n.asked, tick).Seconds(), unmetered))
+	return max(n.last.at+interval, n.last.replied+settleTime) - n.now
+}
+
+// request returns the next call, which the client expects to take the given timing.
+func (n *node) request(waiters int, busy timing) request {
+	busy.latency = max(busy.latency, n.latency.value)
+	n.usage.record(n.used, max(n.now-n.last.at, tick), n.waiting(waiters))
+	planned := busy
+	if n.usage.light(n.share()) {
+		planned.interval = max(busy.interval, min(4*n.last.next, maxQuietInterval))
 	}
-	n.peak = max(float64(n.used), 0.9*n.peak)
-	hold := max(2, amount.Over(min(n.pace, unmetered), holdTime).Floor())
-	if !waits {
-		hold = int64(min(float64(hold), math.Ceil(4*n.peak)))
+	r := request{serial: n.last.serial + 1, configured: n.configured, demand: n.usage.demand(), ahead: planned.ahead()}
+	if r.demand == unlimitedDemand && n.regrouping() {
+		r.demand = n.share()
 	}
-	q.want = hold
+	if r.demand == unlimitedDemand && r.ahead > 0 {
+		r.using = n.reply.pace
+	}
+
+	target := n.usage.lease(n.share(), planned)
+	switch r.want = target - n.inHand(); {
+	case r.want < 0:
+		n.drop(-r.want)
+	case n.usage.waiting && !n.regrouping():
+		r.want = uncounted // its share may have grown, and the script knows by how much
+	}
+	r.held, n.used, n.scale = n.inHand(), 0, busy.chunkScale()
+	n.last = lastCall{serial: r.serial, at: n.now, busy: busy, regrouping: n.regrouping(), next: planned.interval}
+	return r
+}
+
+// leave lets go of the lease, and returns the call that gives it back, if Redis would take one.
+func (n *node) leave() (r request, ok bool) {
+	n.last.serial++
+	r = request{leave: true, serial: n.last.serial, configured: n.configured, want: -n.inHand()}
+	ok = n.state == online
+	if n.state != offline { // the next caller need not wait to find that out again
+		n.state, n.err = joining, nil
+	}
+	n.awake, n.usage, n.last.next = false, usage{}, 0
+	n.drop(n.inHand())
+	return r, ok
+}
+
+// timeLimit returns how long the node waits for the reply to its last call.
+func (n *node) timeLimit() time.Duration {
+	limit := cmp.Or(n.timeout, defaultTimeout)
+	if n.timeout == 0 && !n.answered {
+		limit += firstContactTime
+	}
+	return time.Duration(amount.Sum(int64(limit), int64(n.last.busy.patience())))
+}
+
+// applyTimeout takes the node offline, because the reply to its last call is overdue.
+func (n *node) applyTimeout() {
+	if n.err == nil {
+		n.state, n.err = offline, fmt.Errorf("cluster: %w in %v", errNoAnswer, n.timeLimit().Round(10*time.Millisecond))
+	}
+}
+
+// applyReply takes in the outcome of the last call.
+func (n *node) applyReply(r reply, err error) {
+	n.last.replied, n.ranOut, n.delayed = n.now, false, false
+	if errors.Is(err, errOutOfMemory) {
+		n.reply.rate, n.reply.overridden, n.reply.paused = r.rate, r.overridden, r.paused
+	}
+	if err != nil {
+		n.state, n.err = offline, err
+		if isRefusal(err) {
+			n.state = refused
+		}
+		return
+	}
+	n.latency.add(n.now-n.last.at, n.now)
+	if n.answered && n.err != nil {
+		n.regroupBy = n.now + regroupTime
+	}
+	switch {
+	case n.regrouping() || n.last.regrouping:
+		r.pace = min(r.pace, n.safePart)
+	case n.usage.backlogged:
+		n.safePart = max(r.pace, r.part/50) // one that is still waiting for its share must not hang in an outage
+	default:
+		n.safePart = min(r.pace, 1/float64(r.nodes)) // it was offered more only because it was not expected to use it
+	}
+	n.state, n.err, n.answered, n.reply = online, nil, true, r
+	n.settle()
 	if n.metered {
-		q.want = amount.Sum(hold, -n.held())
-		n.drop(-q.want)
-	}
-	n.serial, n.calling, n.asked, n.used, n.touched = n.serial+1, true, n.now, 0, false
-	return q, true
-}
-
-// rest lets the lease expire. The next caller waits for a new one, unless Redis is known to be away.
-func (n *node) rest() {
-	if n.failed {
-		n.failed, n.err = false, nil
-	}
-	n.awake, n.waited, n.stale, n.metered = false, false, true, n.err == nil
-	n.drop(n.held())
-}
-
-// overdue gives up waiting for the call that is under way, if it is time to.
-func (n *node) overdue() bool {
-	late := n.calling && n.now-n.asked >= n.timeout
-	if late && n.err == nil {
-		n.fail(fmt.Errorf("cluster: no answer from Redis in %v", n.timeout))
-	}
-	return late
-}
-
-func (n *node) fail(err error) {
-	n.failed = isRefusal(err)
-	n.err = err
-}
-
-// hear takes in the outcome of a call. A late answer still brings the settings, but its bytes have expired.
-func (n *node) hear(a answer, err error) {
-	late := n.overdue()
-	if n.calling = false; err != nil {
-		n.fail(err)
-		return
-	}
-	if n.err != nil && n.safePart != 0 {
-		n.regroup = n.now + regroupTime
-	}
-	if n.now < n.regroup {
-		a.part = min(a.part, n.safePart)
-		n.safePart = a.part
-	} else if n.safePart = a.part; !n.hungry {
-		n.safePart = min(a.part, 1/float64(a.nodes)) // it was offered more only because it was not expected to use it
-	}
-	if n.last, n.failed = a, false; late {
-		return
-	}
-	n.err, n.stale = nil, false
-	if n.settle(); n.metered {
-		n.stock = n.stock.Add(amount.Of(a.grant))
+		n.stock = n.stock.Add(amount.Of(r.grant))
 	}
 }
 
-// settle brings the lease into line with what the node knows, and returns its pace.
+// regrouping reports whether the node keeps to its safe part, because it has lost Redis or has only just found it again.
+func (n *node) regrouping() bool { return n.now < n.regroupBy || n.answered && n.err != nil }
+
+// settle brings the lease into line with the node's state, and returns its pace.
 func (n *node) settle() throttle.Rate {
 	s := n.status()
-	n.paused = s.Paused
-	if n.awake {
-		n.setMetered(n.err == nil && (n.stale || n.last.rate == 0 || s.Rate < unmetered))
-	}
+	n.paused, n.failed = s.Paused, n.state == refused
+	n.setMetered(n.state == joining || n.state == online && s.Rate < uncounted)
 	return min(s.Share, throttle.Unlimited-1) // at Unlimited the queue would not consult the lease
 }
 
-func (n *node) status() Status {
-	s := Status{Rate: cmp.Or(n.last.rate, n.configured), Paused: n.last.paused, Offline: n.err != nil && !n.failed, Err: n.err}
-	if !n.last.set {
-		s.Rate = min(s.Rate, n.configured) // the lowest applies, so this much is certain even offline
+// rate returns that of all nodes together.
+func (n *node) rate() throttle.Rate {
+	if n.reply.overridden {
+		return n.reply.rate
 	}
+	return min(cmp.Or(n.reply.rate, n.configured), n.configured) // the lowest applies, so this is certain even offline
+}
+
+// share returns the rate that the node is due when it is busy.
+func (n *node) share() int64 {
+	part := cmp.Or(n.reply.part, 1)
+	if n.regrouping() {
+		part = min(part, n.safePart)
+	}
+	return int64(min(float64(n.rate())*part, uncounted))
+}
+
+func (n *node) status() Status {
+	s := Status{Rate: n.rate(), Paused: n.reply.paused, Offline: n.state == offline, Err: n.err}
 	switch {
-	case n.safePart == 0 && s.Offline && s.Rate == throttle.Unlimited:
+	case !n.answered && s.Offline && s.Rate == throttle.Unlimited:
 		s.Share = cmp.Or(n.fallback, throttle.MB)
-	case n.safePart == 0 && s.Offline:
+	case !n.answered && s.Offline:
 		s.Share = min(s.Rate, cmp.Or(n.fallback, max(1, s.Rate/10)))
-	case n.safePart == 0 || s.Rate >= unmetered:
+	case !n.answered || s.Rate >= uncounted:
 		s.Share = s.Rate
 	case s.Offline:
 		s.Share = throttle.Rate(max(1, float64(s.Rate)*n.safePart))
 	default:
-		// A pace is a whole number. Rounding it up in some ticks and down in others keeps small shares equal.
-		_, dither := math.Modf(float64(n.serial) * math.Phi)
-		s.Share = throttle.Rate(max(1, float64(s.Rate)*n.last.part+dither))
+		// A pace is a whole number. Rounding it up in some calls and down in others keeps small shares equal.
+		_, dither := math.Modf(float64(n.last.serial) * math.Phi)
+		s.Share = throttle.Rate(max(1, float64(s.Rate)*n.reply.pace+dither))
 	}
 	return s
-}
-
-// pause returns how long to wait before the next call.
-func (n *node) pause() time.Duration {
-	if n.err != nil || n.paused {
-		return n.asked + slowTick - n.now
-	}
-	return n.asked + tick - n.now
 }

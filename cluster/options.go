@@ -15,7 +15,7 @@ type Option func(*settings) error
 
 type settings struct {
 	fallback throttle.Rate
-	timeout  time.Duration
+	timeout  time.Duration // zero unless it was given
 	report   func(Status)
 }
 
@@ -31,7 +31,8 @@ func WithFallback(rate throttle.Rate) Option {
 	}
 }
 
-// WithTimeout sets how long a node waits for Redis before it goes on alone, in place of 150 ms.
+// WithTimeout sets how late a reply may be before the node goes on alone. That is on top of twice the recent round
+// trip. The default is 150 ms, and 2.5 s more until Redis has answered once.
 func WithTimeout(d time.Duration) Option {
 	return func(s *settings) error {
 		if d <= 0 {
@@ -42,7 +43,7 @@ func WithTimeout(d time.Duration) Option {
 	}
 }
 
-// WithReport has report called with the first status, and whenever the rate, the pause or the kind of trouble changes.
+// WithReport has report called with the first status, and whenever the rate, the pause or the cause of trouble changes.
 // Calls come one at a time, and the node cannot renew its lease during one.
 func WithReport(report func(Status)) Option {
 	return func(s *settings) error {
@@ -62,10 +63,11 @@ type Status struct {
 	Err error
 }
 
-// kind is the part of s whose changes are reported.
-func (s Status) kind() Status {
-	if s.Share = 0; s.Err != nil {
-		s.Err = refusal{}
-	}
-	return s
+// news is the part of a Status whose changes are reported.
+type news struct {
+	rate            throttle.Rate
+	paused, offline bool
+	cause           string
 }
+
+func (s Status) news() news { return news{s.Rate, s.Paused, s.Offline, rootCause(s.Err)} }

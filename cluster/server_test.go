@@ -5,7 +5,11 @@ package cluster_test
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"io"
+	"log"
 	"net"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -212,4 +216,41 @@ func TestBadSettings(t *testing.T) {
 		}
 	}
 	testkit.OK(throttle.WaitN(t.Context(), (*cluster.Limiter)(nil), throttle.GB))
+}
+
+func TestAResumeWorksWhileRedisIsOutOfMemory(t *testing.T) {
+	_, client := serve(t)
+	m, operator := join(client, rate, patient), join(client, rate)
+	testkit.OK(operator.Pause())
+	m.write(t.Context(), 1000, 0)
+	testkit.Eventually(t, "the pause is seen", func() bool { return m.status.Load().Paused })
+	testkit.OK(client.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	m.becomes(t, true)
+	testkit.OK(operator.Resume())
+	m.moves(t)
+	if state := testkit.Must(operator.Inspect(t.Context())); state.Paused {
+		t.Errorf("state %+v", state)
+	}
+}
+
+func TestAnOutageIsReportedWithItsCause(t *testing.T) {
+	t.Parallel()
+	untrusted := httptest.NewUnstartedServer(nil)
+	untrusted.Config.ErrorLog = log.New(io.Discard, "", 0)
+	untrusted.StartTLS()
+	defer untrusted.Close()
+	nobody := redistest.FreeAddr()
+	_, port, _ := net.SplitHostPort(nobody)
+	replica := redistest.Start(t, "--replicaof", "127.0.0.1", port)
+	for cause, o := range map[string]redis.Options{
+		"connection refused": {Addr: nobody},
+		"certificate":        {Addr: untrusted.Listener.Addr().String(), TLSConfig: new(tls.Config)},
+		"READONLY":           {Addr: replica.Addr},
+	} {
+		m := join(connect(t, o), rate, cluster.WithTimeout(time.Microsecond)).write(t.Context(), 1, 10*time.Millisecond)
+		testkit.Eventually(t, "a report of "+cause, func() bool {
+			s := m.status.Load()
+			return s.Offline && strings.Contains(s.Err.Error(), cause)
+		})
+	}
 }

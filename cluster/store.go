@@ -3,9 +3,7 @@ package cluster
 import (
 	"context"
 	_ "embed" // for the script
-	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -28,70 +26,66 @@ type store struct {
 	key, node string
 }
 
-// An ask is a node's side of one call, and an answer is the bucket's.
-type ask struct {
+// unlimitedDemand is the demand of a node that takes all that it can get.
+const unlimitedDemand = -1
+
+// A request is a node's side of one call. bucket.lua describes its fields.
+type request struct {
+	leave      bool
 	serial     int64
 	configured throttle.Rate
-	demand     int64 // bytes a second, or negative for all that it can get
-	want       int64 // bytes, or negative to give them back
+	demand     int64 // bytes a second
+	want, held int64
+	ahead      time.Duration
+	using      float64
 }
 
-type answer struct {
-	grant       int64
-	rate        throttle.Rate
-	part        float64 // of the rate, for this node at most
-	nodes       int
-	set, paused bool // set: the rate is not a configured one
+// A reply is the script's side of one call.
+type reply struct {
+	grant              int64
+	rate               throttle.Rate
+	part               float64 // of the rate, for a busy node once all have heard of each other
+	pace               float64 // of the rate, for this node now
+	nodes              int
+	overridden, paused bool // overridden: the rate is not a configured one
 }
 
-func (s store) lease(q ask) (a answer, err error) {
-	text, err := s.call("lease", s.node, fmt.Sprint(q.serial), fmt.Sprint(int64(q.configured)), fmt.Sprint(q.demand), fmt.Sprint(q.want))
-	if err != nil {
-		return a, err
+// lease makes a call through b, and calls overdue if the reply takes longer than limit.
+func (s store) lease(b *batcher, r request, limit time.Duration, overdue func()) (reply, error) {
+	operation := "lease"
+	if r.leave {
+		operation = "leave"
 	}
-	if _, err := fmt.Sscan(text, &a.grant, (*int64)(&a.rate), &a.part, &a.nodes, &a.set, &a.paused); err != nil {
-		return a, refusal{fmt.Errorf("cluster: key %q holds a damaged limit: %w", s.key, err)}
-	}
-	return a, nil
+	sizes := fmt.Sprint(r.want, r.held, r.ahead.Microseconds(), r.using)
+	c := b.submit(s.key, operation, s.node, r.serial, int64(r.configured), r.demand, sizes)
+	return s.parse(b.await(c, limit, overdue))
 }
+
+func (s store) get(ctx context.Context) (reply, error) { return s.parse(s.callAlone(ctx, "get")) }
 
 func (s store) set(field, value string) error {
-	_, err := s.call("set", field, value)
-	return err
+	if _, err := s.callAlone(context.Background(), "set", field, value); err != nil {
+		return explain(s.key, err)
+	}
+	return nil
 }
 
-func (s store) call(args ...any) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+func (s store) callAlone(ctx context.Context, args ...any) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	text, err := script.Run(ctx, s.client, []string{s.key}, args...).Text()
-	if err == nil {
-		return text, nil
-	}
-	// A server that does not know a command quotes its arguments, and those of AUTH are a password.
-	if before, _, quotes := strings.Cut(err.Error(), ", with args"); quotes {
-		return "", refusal{fmt.Errorf("cluster: key %q: %s", s.key, before)}
-	}
-	err = fmt.Errorf("cluster: key %q: %w", s.key, err)
-	if needsAPerson(err) {
-		return "", refusal{err}
-	}
-	return "", err
+	return script.Run(ctx, s.client, []string{s.key}, args...).Text()
 }
 
-// A refusal is a failure that waiting will not mend.
-type refusal struct{ error }
-
-func (r refusal) Unwrap() error { return r.error }
-
-func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
-
-// passing matches the replies of a server that is starting, failing over or overloaded. Older servers put those that a
-// script meets inside a general error.
-var passing = regexp.MustCompile(`(^|^ERR .*: -)(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|NOREPLICAS|OOM|MISCONF)\b` +
-	`|^ERR max number of clients`)
-
-func needsAPerson(err error) bool {
-	var reply redis.Error
-	replied := errors.As(err, &reply)
-	return errors.Is(err, redis.ErrClosed) || replied && !passing.MatchString(reply.Error())
+func (s store) parse(text string, err error) (reply, error) {
+	var r reply
+	if err != nil {
+		return r, explain(s.key, err)
+	}
+	if _, err := fmt.Sscan(text, &r.grant, (*int64)(&r.rate), &r.part, &r.nodes, &r.overridden, &r.paused, &r.pace); err != nil {
+		return r, refusal{fmt.Errorf("cluster: key %q holds a damaged limit: %w", s.key, err)}
+	}
+	if strings.HasSuffix(text, " OOM") {
+		return r, explain(s.key, errOutOfMemory)
+	}
+	return r, nil
 }

@@ -224,7 +224,7 @@ func TestNodesWhoseAnswersComeLateStillGiveWay(t *testing.T) {
 	virtual(t, func(t *testing.T, b *bridge) {
 		var all []*member
 		for range 4 {
-			all = append(all, busy(t.Context(), farNode{b}, 1, rate)...)
+			all = append(all, busy(t.Context(), b.over(160*time.Millisecond), 1, rate)...)
 			time.Sleep(time.Second)
 		}
 		_, total := rates(3*time.Second, all...)

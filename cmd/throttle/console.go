@@ -44,10 +44,18 @@ func draw(line, end string) {
 	}
 }
 
-// credentials matches those of a URL, which any error may quote after a slip in the arguments.
+// credentials matches those of a URL or an address, which any error may quote after a slip in the arguments. The
+// placeholders in our own advice are left alone.
 var credentials = regexp.MustCompile(`:\S*@`)
 
-func warn(err error) { say("throttle: " + credentials.ReplaceAllString(err.Error(), ":***@")) }
+func warn(err error) {
+	say("throttle: " + credentials.ReplaceAllStringFunc(err.Error(), func(found string) string {
+		if found == ":PASSWORD@" {
+			return found
+		}
+		return ":***@"
+	}))
+}
 
 // describe shows a limit in bytes and in bits, so that a mix-up of the two is seen at once.
 func describe(rate throttle.Rate, paused bool) string {

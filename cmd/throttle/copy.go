@@ -15,7 +15,7 @@ import (
 
 const copyHelp = `Usage: throttle [OPTION]... [FILE]...
        throttle proxy --listen ADDR --to ADDR [OPTION]...
-       throttle set --redis URL --key NAME RATE|pause|resume|reset
+       throttle set --redis URL --key NAME [RATE|pause|resume|reset]
 
 Copies the files, or standard input, to standard output at a limited rate.
 
@@ -71,6 +71,7 @@ func (m *copyMode) run(paths []string) error {
 	if err != nil {
 		return err
 	}
+	defer leave(limiters)
 	out := newOutput(os.Stdout)
 	if watched && !isTerminal(os.Stdout) { // a bar would wipe out lines of the data
 		defer showProgress(size, out.written.Load)()

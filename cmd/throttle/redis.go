@@ -34,20 +34,15 @@ func (f *redisFlags) define(flags *pflag.FlagSet) {
 
 // open returns a node of the shared limit. Each direction of a proxy has a key of its own.
 func (f *redisFlags) open(direction string, rate throttle.Rate, opts ...cluster.Option) (*cluster.Limiter, error) {
-	url, key := strings.TrimSpace(f.url), strings.TrimSpace(f.key)
-	if url == "" || key == "" {
+	address, key := strings.TrimSpace(f.url), strings.TrimSpace(f.key)
+	if address == "" || key == "" {
 		return nil, errors.New("a shared limit needs both --redis URL and --key NAME")
 	}
 	if f.client == nil {
-		if !strings.Contains(url, "://") {
-			url = "redis://" + url
+		o, err := parseRedisURL(address)
+		if err != nil {
+			return nil, err
 		}
-		o, err := redis.ParseURL(url)
-		if err != nil { // which may quote the password
-			return nil, errors.New("--redis: write redis://[USER:PASSWORD@]HOST[:PORT][/DB], or rediss:// for TLS, " +
-				"with any punctuation in the password percent-encoded")
-		}
-		o.Password = cmp.Or(o.Password, os.Getenv("REDISCLI_AUTH"))
 		redis.SetLogger(noLog{})
 		f.client = redis.NewClient(o)
 	}
@@ -55,6 +50,38 @@ func (f *redisFlags) open(direction string, rate throttle.Rate, opts ...cluster.
 		key += ":" + direction
 	}
 	return cluster.New(f.client, key, rate, opts...)
+}
+
+// parseRedisURL reads a URL or a bare address. As in redis-cli, a single word before the @ is a password, unless the
+// environment has one.
+func parseRedisURL(address string) (*redis.Options, error) {
+	if !strings.Contains(address, "://") {
+		address = "redis://" + address
+	}
+	o, err := redis.ParseURL(address)
+	if err != nil { // which may quote the password
+		return nil, errors.New("--redis: write redis://HOST[:PORT][/DB], or rediss:// for TLS. " +
+			"PASSWORD@ or USER:PASSWORD@ may stand before the host, with its punctuation percent-encoded")
+	}
+	o.Password = cmp.Or(o.Password, os.Getenv("REDISCLI_AUTH"))
+	if o.Password == "" && !strings.Contains(address, ":@") {
+		o.Username, o.Password = "", o.Username
+	}
+	return o, nil
+}
+
+// leaveTimeout is how long the end of the program may wait for Redis.
+const leaveTimeout = 2 * time.Second
+
+// leave gives the shares of the shared limiters back. If that fails, they expire.
+func leave(limiters map[string]throttle.Limiter) {
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+	defer cancel()
+	for _, lim := range limiters {
+		if n, ok := lim.(node); ok {
+			_ = n.shared.Leave(ctx)
+		}
+	}
 }
 
 // noLog silences the client, whose failures the node already reports once.
@@ -78,7 +105,7 @@ func (f *limitFlags) newNode(rate throttle.Rate, d *dial) (steerable, error) {
 	var offline bool
 	opts := []cluster.Option{cluster.WithReport(func(s cluster.Status) {
 		switch {
-		case s.Offline && !offline:
+		case s.Offline: // each report has another cause
 			warn(fmt.Errorf("%w; going on alone at %s", s.Err, describe(s.Share, s.Paused)))
 		case s.Err == nil && offline:
 			say("throttle: Redis answers again")

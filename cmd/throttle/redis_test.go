@@ -18,9 +18,46 @@ import (
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
-func set(t *testing.T, addr string, args ...string) {
-	if out, err := command(t, append([]string{"set", "--redis", addr, "--key", "k"}, args...)...).CombinedOutput(); err != nil {
+func set(t *testing.T, addr string, args ...string) string {
+	out, err := command(t, append([]string{"set", "--redis", addr, "--key", "k"}, args...)...).CombinedOutput()
+	if err != nil {
 		t.Fatalf("%v: %s", err, out)
+	}
+	return string(out)
+}
+
+func TestSetPrintsTheState(t *testing.T) {
+	t.Parallel()
+	addr := redistest.Start(t).Addr
+	const unused = "no rate stored; 0 nodes in use\n"
+	if got, want := set(t, addr), "copies:     "+unused+"proxy up:   "+unused+"proxy down: "+unused; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	const stored = "proxy up:   2MB/s (16.0 Mbit/s), stored by throttle set; 0 nodes in use\nthrottle: no node uses the key"
+	if got := set(t, addr, "--up", "2MB"); !strings.HasPrefix(got, stored) {
+		t.Errorf("got %q, want %q", got, stored)
+	}
+	background(t, command(t, "--redis", addr, "--key", "k", "-L", "1kB", "/dev/zero"))
+	const used = "copies:     1kB/s (8.00 kbit/s), the lowest configured rate of the nodes; paused until resume; 1 node in use\n"
+	testkit.Eventually(t, used, func() bool {
+		got := set(t, addr, "pause")
+		return strings.HasPrefix(got, used) && !strings.Contains(got, "no node")
+	})
+}
+
+func TestACopyThatEndsGivesItsShareBack(t *testing.T) {
+	t.Parallel()
+	addr := redistest.Start(t).Addr
+	client := redis.NewClient(&redis.Options{Addr: addr})
+	defer func() { testkit.OK(client.Close()) }()
+	var stderr transcript
+	cmd := command(t, "--redis", addr, "--key", "k", "-L", "1MB", testkit.File(t, testkit.Data(50_000)))
+	cmd.Stderr = &stderr
+	testkit.OK(cmd.Run())
+	fields := strings.Join(testkit.Must(client.HKeys(t.Context(), "k").Result()), " ")
+	// A node that a stalled machine has sent offline leaves its record to expire.
+	if !strings.Contains(fields, "tokens") || strings.Contains(fields, "node:") && stderr.String() == "" {
+		t.Errorf("the key has the fields %s", fields)
 	}
 }
 
@@ -86,8 +123,8 @@ func TestRedisMistakesShowNoPassword(t *testing.T) {
 		"unknown shorthand": {"-redis=redis://:sesame@" + addr},
 		"not a number":      {"set", "redis://:sesame@" + addr, "--key", "k", "1M"},
 		"one value":         {"set", "--up", "1M", "--down", "2M"},
-		"needs a rate":      {"set", "--redis", addr, "--key", "k"},
-		"--fallback":        {"--redis", addr, "--key", "k", "--fallback", "slow", path},
+		"USER:PASSWORD@ may stand before the host": {"set", "--redis", "foo://x", "--key", "k"},
+		"--fallback": {"--redis", addr, "--key", "k", "--fallback", "slow", path},
 	} {
 		if text := fails(t, command(t, args...), cause); strings.Contains(text, "sesame") {
 			t.Errorf("%q shows the password", text)
@@ -100,6 +137,7 @@ func TestRedisMistakesShowNoPassword(t *testing.T) {
 			t.Errorf("%v, %q", err, out)
 		}
 	}
+	t.Run("alone before the host", func(t *testing.T) { set(t, "redis://sesame@"+addr, "1M") })
 	t.Run("from the environment", func(t *testing.T) {
 		cmd := command(t, "set", "--redis", addr, "--key", "k", "1M")
 		cmd.Env = append(cmd.Environ(), "REDISCLI_AUTH=sesame")

@@ -27,6 +27,18 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
+// Receive waits for a value from c, and reports false if none comes within d.
+func Receive[T any](c <-chan T, d time.Duration) (value T, ok bool) {
+	t := time.NewTimer(d)
+	defer t.Stop()
+	select {
+	case value = <-c:
+		return value, true
+	case <-t.C:
+		return value, false
+	}
+}
+
 // AfterFunc calls f after d, in a goroutine of its own, unless the timer is stopped first.
 func AfterFunc(d time.Duration, f func()) *time.Timer { return time.AfterFunc(d, f) }
 

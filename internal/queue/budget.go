@@ -30,6 +30,12 @@ type Budget interface {
 	Status() Status
 }
 
+// A ChunkScaler is a Budget that wants its callers woken less often than usual.
+type ChunkScaler interface {
+	// ChunkScale is the factor for the usual chunk. It may change in a call of Update.
+	ChunkScale() int64
+}
+
 // A Status tells whether a budget holds up even the callers that ask for nothing.
 type Status int
 

@@ -195,10 +195,11 @@ func (q *Queue) SetRate(r throttle.Rate) error {
 func (q *Queue) Update(change func(waiters int) throttle.Rate) {
 	q.lock()
 	defer q.unlock()
-	if r := change(q.line.len); r != q.rate {
+	r := change(q.line.len)
+	if r != q.rate {
 		q.limited.SetRate(int64(r))
-		q.useRate(r)
 	}
+	q.useRate(r)
 }
 
 func (q *Queue) useRate(r throttle.Rate) {
@@ -209,6 +210,9 @@ func (q *Queue) useRate(r throttle.Rate) {
 		q.budget = boundless{}
 	}
 	q.fullChunk = callsize.Chunk(int64(r), q.budget.Burst())
+	if b, ok := q.budget.(ChunkScaler); ok {
+		q.fullChunk = min(q.fullChunk*b.ChunkScale(), q.budget.Burst(), callsize.MaxChunk)
+	}
 }
 
 // Rate returns the rate, which a pause does not change.

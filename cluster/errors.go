@@ -1,0 +1,58 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var (
+	errNoAnswer = errors.New("no answer from Redis")
+	// errOutOfMemory comes with a reply that has the settings, and no bytes.
+	errOutOfMemory = errors.New("OOM: Redis is at its maxmemory, and refuses writes")
+)
+
+// A refusal is a failure that waiting will not mend.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
+
+// explain adds the key to an error of the client, and marks it if it is permanent.
+func explain(key string, err error) error {
+	// A server that does not know a command quotes its arguments, and those of AUTH are a password.
+	if before, _, quotes := strings.Cut(err.Error(), ", with args"); quotes {
+		return refusal{fmt.Errorf("cluster: key %q: %s", key, before)}
+	}
+	err = fmt.Errorf("cluster: key %q: %w", key, err)
+	if isPermanent(err) {
+		return refusal{err}
+	}
+	return err
+}
+
+// transient matches the replies of a server that is starting, failing over or overloaded. Older servers put those that
+// a script meets inside a general error.
+var transient = regexp.MustCompile(`(^|^ERR .*: -)(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|NOREPLICAS|OOM|MISCONF)\b` +
+	`|^ERR max number of clients`)
+
+func isPermanent(err error) bool {
+	var reply redis.Error
+	replied := errors.As(err, &reply)
+	return errors.Is(err, redis.ErrClosed) || replied && !transient.MatchString(reply.Error())
+}
+
+// rootCause returns the text of the innermost error. The outer ones have details, such as a port, that vary by call.
+func rootCause(err error) string {
+	if err == nil {
+		return ""
+	}
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err.Error()
+}

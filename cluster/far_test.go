@@ -1,0 +1,193 @@
+//go:build unix
+
+package cluster_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/cluster"
+	"github.com/throttle/throttle/internal/test/testkit"
+)
+
+const ms = time.Millisecond
+
+// busyAt returns a busy node for each round trip.
+func busyAt(ctx context.Context, b *bridge, roundTrips ...time.Duration) (all []*member) {
+	for _, roundTrip := range roundTrips {
+		all = append(all, busy(ctx, b.over(roundTrip), 1, rate)...)
+	}
+	return all
+}
+
+// staysBelow checks that no second of the next few goes beyond the rate by more than the bucket's 100 ms.
+func staysBelow(t *testing.T, seconds int, all ...*member) {
+	t.Helper()
+	for range seconds {
+		_, total := rates(time.Second, all...)
+		testkit.Within(t, "the total in a second", total, 0, 1.11*rate)
+	}
+}
+
+func allOnline(t *testing.T, all ...*member) {
+	t.Helper()
+	for i, m := range all {
+		if m.outages.Load() > 0 {
+			t.Fatalf("node %d went offline", i)
+		}
+	}
+}
+
+func TestTheTotalHoldsAtAnyRoundTrip(t *testing.T) {
+	t.Parallel()
+	for _, roundTrips := range [][]time.Duration{
+		{450 * ms, 450 * ms, 450 * ms, 450 * ms, 450 * ms}, {90 * ms, 90 * ms, 90 * ms}, {220 * ms, 220 * ms, 220 * ms, 220 * ms},
+		{40 * ms, 40 * ms}, {0, 30 * ms, 150 * ms, 500 * ms}, {500 * ms, 0},
+	} {
+		t.Run(fmt.Sprint(roundTrips), func(t *testing.T) {
+			virtual(t, func(t *testing.T, b *bridge) {
+				ctx, stop := context.WithCancel(t.Context())
+				defer stop()
+				last := len(roundTrips) - 1
+				all := append(busyAt(ctx, b, roundTrips[:last]...), busyAt(t.Context(), b, roundTrips[last])...)
+				staysBelow(t, 3, all...)
+				eachGets(t, rate/float64(len(all)), 4*time.Second, all...)
+				allOnline(t, all...)
+				stop()
+				time.Sleep(3 * time.Second)
+				eachGets(t, rate, 2*time.Second, all[last])
+			})
+		})
+	}
+}
+
+func TestANewcomerWaitsUntilAFarNodeHasSlowedDown(t *testing.T) {
+	for _, roundTrip := range []time.Duration{0, 500 * ms} {
+		virtual(t, func(t *testing.T, b *bridge) {
+			all := busyAt(t.Context(), b, 500*ms)
+			time.Sleep(3 * time.Second)
+			all = append(all, busyAt(t.Context(), b, roundTrip)...)
+			staysBelow(t, 3, all...)
+			eachGets(t, rate/2, 3*time.Second, all...)
+		})
+	}
+}
+
+func TestTheShareOfAFarNodeThatDiesComesBackWithin5s(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		doomed := b.over(500 * ms)
+		busy(t.Context(), doomed, 1, rate)
+		stays := busyAt(t.Context(), b, 500*ms)
+		time.Sleep(5 * time.Second)
+		doomed.cut.Store(true)
+		time.Sleep(5 * time.Second)
+		eachGets(t, rate, 2*time.Second, stays...)
+	})
+}
+
+func TestAServerThatBecomesSlowKeepsTheTotal(t *testing.T) {
+	for _, roundTrip := range []time.Duration{450 * ms, 2 * time.Second} {
+		virtual(t, func(t *testing.T, b *bridge) {
+			client := b.over(0)
+			all := busy(t.Context(), client, 5, rate)
+			time.Sleep(time.Second)
+			client.roundTrip.Store(int64(roundTrip))
+			staysBelow(t, 25, all...)
+			eachGets(t, rate/5, 5*time.Second, all...)
+			if s := all[0].status.Load(); s.Offline {
+				t.Errorf("slow answers did not count: %v", s.Err)
+			}
+
+			client.roundTrip.Store(0)
+			staysBelow(t, 15, all...)
+			client.cut.Store(true)
+			testkit.Within(t, "time to notice an outage, once the slow answers are forgotten",
+				testkit.Timed(func() { all[0].becomes(t, true) }), 0, 500*ms)
+		})
+	}
+}
+
+func TestFarNodesKeepTheTotalWhenTheServerReturnsEmpty(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		all := busyAt(t.Context(), b, 100*ms, 300*ms, 400*ms, 500*ms)
+		time.Sleep(4 * time.Second)
+		b.outside(b.server.Kill)
+		time.Sleep(5 * time.Second)
+		b.outside(func() { testkit.OK(b.server.Restart()) })
+		for range 6 {
+			_, total := rates(time.Second, all...)
+			testkit.Within(t, "the total in a second", total, 0.9*rate, 1.05*rate)
+		}
+	})
+}
+
+func TestANodeThatHasNoShareYetDoesNotHangInAnOutage(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		all := busyAt(t.Context(), b, 500*ms)
+		time.Sleep(3 * time.Second)
+		all = append(all, busyAt(t.Context(), b, 50*ms)...)
+		time.Sleep(400 * ms)
+		b.outside(b.server.Kill)
+		time.Sleep(time.Second)
+		each, total := rates(2*time.Second, all...)
+		testkit.Within(t, "the newcomer's rate", each[1], 0.005*rate, 0.02*rate)
+		testkit.Within(t, "the total", total, 0, 1.02*rate)
+	})
+}
+
+func TestSettingsReachFarNodes(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		all, operator := busyAt(t.Context(), b, 400*ms, 400*ms), join(b, 1)
+		time.Sleep(3 * time.Second)
+		for _, set := range []throttle.Rate{rate / 100, rate * 2} {
+			testkit.OK(operator.SetRate(set))
+			time.Sleep(2 * time.Second)
+			eachGets(t, float64(set)/2, 5*time.Second, all...)
+		}
+		testkit.OK(operator.Pause())
+		time.Sleep(time.Second)
+		eachGets(t, 0, 5*time.Second, all...)
+		testkit.OK(operator.Resume())
+		time.Sleep(time.Second)
+		eachGets(t, rate, 5*time.Second, all...)
+	})
+}
+
+func TestTheFirstCallHasLongerThanOthersUnlessATimeoutIsGiven(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		b.frozen.Store(true)
+		for want, m := range map[time.Duration]*member{2650 * ms: join(b, rate), 50 * ms: join(b, rate, cluster.WithTimeout(50*ms))} {
+			testkit.Near(t, "time to the first byte", testkit.Timed(func() { testkit.Must(m.Take(t.Context(), 1)) }), want, 0.05)
+		}
+	})
+}
+
+func TestASeriesOfNodesThatLeaveGetsTheRate(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		took := testkit.Timed(func() {
+			for range 10 {
+				m := join(b.over(0), rate)
+				testkit.OK(throttle.WaitN(t.Context(), m, rate/5))
+				testkit.OK(m.Leave(t.Context()))
+				testkit.Near(t, "nodes in use", testkit.Must(m.Inspect(t.Context())).Nodes, 0, 0)
+			}
+		})
+		testkit.Near(t, "time", took, 2*time.Second, 0.02)
+	})
+}
+
+func TestANodeThatLeavesWhileInUseJoinsAgain(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		all := busy(t.Context(), b, 1, rate)
+		for range 20 {
+			time.Sleep(37 * ms)
+			testkit.OK(all[0].Leave(t.Context()))
+		}
+		eachGets(t, rate, time.Second, all...)
+		testkit.OK(join(b, rate).Leave(t.Context()))
+		testkit.OK((*cluster.Limiter)(nil).Leave(t.Context()))
+	})
+}
