@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"net"
@@ -37,9 +38,36 @@ func command() {
 		}
 	}
 
+	lineMode(binary, dir)
+
 	header("The proxy at 100 MB/s", "Rate error", "Jain index", "Memory")
 	f := medians(3, []int{1000}, func(n int) []float64 { return proxy(binary, n) })[0]
 	fmt.Printf("| 1000 connections | %+.2f%% | %.3f | %.0f MB |\n", f[0], f[1], f[2])
+}
+
+// lineMode measures -l on lines of 100 bytes.
+func lineMode(binary, dir string) {
+	header("Lines of 100 B, file to pipe", "Lines a second", "CPU s")
+	line := append(bytes.Repeat([]byte{'x'}, 99), '\n')
+	for _, c := range []struct{ rate, lines int }{{100, 300}, {100_000, 300_000}, {0, 5_000_000}} {
+		path := filepath.Join(dir, "lines")
+		testkit.OK(os.WriteFile(path, bytes.Repeat(line, c.lines), 0o600))
+		programs := []string{binary, "pv"}
+		for i, f := range medians(3, programs, func(program string) []float64 {
+			cmd := exec.Command(program, "-qlL", fmt.Sprint(c.rate), path)
+			out := testkit.Must(cmd.StdoutPipe())
+			took := testkit.Timed(func() {
+				testkit.OK(cmd.Start())
+				for buf, err := make([]byte, throttle.MiB), error(nil); err == nil; {
+					_, err = out.Read(buf)
+				}
+			})
+			testkit.OK(cmd.Wait())
+			return []float64{float64(c.lines) / took.Seconds(), (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()}
+		}) {
+			fmt.Printf("| %s -l -L %d | %.1f | %.3f |\n", filepath.Base(programs[i]), c.rate, f[0], f[1])
+		}
+	}
 }
 
 // pipe times a program from its start to the end of its output.

@@ -191,3 +191,67 @@ func TestANodeThatLeavesWhileInUseJoinsAgain(t *testing.T) {
 		testkit.OK((*cluster.Limiter)(nil).Leave(t.Context()))
 	})
 }
+
+func TestAFarNodeTakesUpAShareAsSoonAsItHearsOfIt(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		ctx, stop := context.WithCancel(t.Context())
+		stays := busyAt(t.Context(), b, 500*ms)
+		busyAt(ctx, b, 0, 0, 0, 0, 0, 0, 0)
+		time.Sleep(4 * time.Second)
+		stop()
+		time.Sleep(900 * ms)
+		eachGets(t, rate, time.Second, stays...)
+	})
+}
+
+func TestAFarNodeOutlastsAShortRest(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		m := join(b.over(500*ms), rate)
+		testkit.OK(throttle.WaitN(t.Context(), m, 2*rate))
+		time.Sleep(1200 * ms)
+		testkit.Within(t, "wait", testkit.Timed(func() { testkit.Must(m.Take(t.Context(), 1000)) }), 0, 10*ms)
+	})
+}
+
+func TestAnOutageIsNotTakenForTheUsualRoundTrip(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		ctx, stop := context.WithCancel(t.Context())
+		m := busy(ctx, b, 1, rate)[0]
+		b.frozen.Store(true)
+		time.Sleep(time.Minute)
+		b.frozen.Store(false)
+		time.Sleep(100 * ms)
+		stop()
+		time.Sleep(2 * time.Second)
+		testkit.Near(t, "nodes in use", testkit.Must(join(b, m.Rate()).Inspect(t.Context())).Nodes, 0, 0)
+	})
+}
+
+func TestALeaseCoversRepliesThatAreSlowNowAndThen(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		client := b.over(0)
+		all := busy(t.Context(), client, 1, rate)
+		go func() {
+			for i := 0; t.Context().Err() == nil; i++ {
+				client.roundTrip.Store(int64(140 * ms * time.Duration(i%2)))
+				time.Sleep(300 * ms)
+			}
+		}()
+		time.Sleep(2 * time.Second)
+		eachGets(t, rate, 5*time.Second, all...)
+	})
+}
+
+func TestTheFirstNodeToFindTheServerAgainKeepsToItsShare(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		first, second := b.over(0), b.over(0)
+		all := append(busy(t.Context(), first, 1, rate), busy(t.Context(), second, 1, rate)...)
+		time.Sleep(time.Second)
+		first.cut.Store(true)
+		second.cut.Store(true)
+		time.Sleep(5 * time.Second)
+		first.cut.Store(false)
+		time.Sleep(200 * ms)
+		eachGets(t, rate/2, 1500*ms, all...)
+	})
+}

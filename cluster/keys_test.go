@@ -135,3 +135,57 @@ func TestKeysShareTheRoundTripsOfTheirClient(t *testing.T) {
 	wg.Wait()
 	testkit.Within(t, "calls in a pipeline", count.calls.Load()/count.pipelines.Load(), 4, 256)
 }
+
+func TestANodeNearItsShareKeepsAShortLease(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		join(b, rate).write(t.Context(), rate*8/1000, 10*ms)
+		time.Sleep(time.Second)
+		calls := b.calls.Load()
+		time.Sleep(time.Second)
+		testkit.Near(t, "calls in a second", b.calls.Load()-calls, 40, 0.05)
+	})
+}
+
+// A slowServer is a loneServer with a round trip, which notes the moments at which calls are sent.
+type slowServer struct {
+	loneServer
+	roundTrip atomic.Int64
+	moments   sync.Map
+}
+
+func (s *slowServer) EvalSha(ctx context.Context, sha string, keys []string, args ...any) *redis.Cmd {
+	s.moments.Store(time.Now().UnixNano(), nil)
+	time.Sleep(time.Duration(s.roundTrip.Load()))
+	return s.loneServer.EvalSha(ctx, sha, keys, args...)
+}
+
+func TestAFarClientHasFewBatchesUnderWay(t *testing.T) {
+	testkit.Virtual(t, "400 ms", func(t *testing.T) {
+		t.Cleanup(func() { time.Sleep(time.Minute) })
+		server := new(slowServer)
+		server.roundTrip.Store(int64(400 * ms))
+		busy(t.Context(), server, 30, userRate)
+		time.Sleep(2 * time.Second)
+		server.moments.Clear()
+		time.Sleep(4 * time.Second)
+		batches := 0
+		for range server.moments.Range {
+			batches++
+		}
+		testkit.Within(t, "batches in ten round trips", batches, 1, 45)
+	})
+}
+
+func TestKeysWithLongLeasesStayOnlineThroughAHiccup(t *testing.T) {
+	testkit.Virtual(t, "1,000 keys", func(t *testing.T) {
+		t.Cleanup(func() { time.Sleep(time.Minute) })
+		server, all := new(slowServer), make([]*member, 1000)
+		for i := range all {
+			all[i] = join(server, userRate).write(t.Context(), 1, 300*ms)
+		}
+		time.Sleep(10 * time.Second)
+		server.roundTrip.Store(int64(400 * ms))
+		time.Sleep(time.Second)
+		allOnline(t, all...)
+	})
+}

@@ -27,13 +27,13 @@ type lease struct {
 	stock, balance amount.Amount
 	charged        bool
 
-	awake           bool          // a goroutine renews the lease
-	lastUse         time.Duration // when a caller last came
-	used            int64         // bytes since the last call to Redis
-	delayed, ranOut bool          // since the last reply, a caller had to wait for the pace, or for the stock
+	awake   bool          // a goroutine renews the lease
+	lastUse time.Duration // when a caller last came
+	used    int64         // bytes since the last call to Redis
+	ranOut  bool          // since the last reply, a caller had to wait for the stock
 
 	start   func() // starts that goroutine
-	recheck func() // tells it that delayed or ranOut was set
+	recheck func() // tells it that ranOut was set
 }
 
 func (l *lease) touch() {
@@ -41,13 +41,6 @@ func (l *lease) touch() {
 	if !l.awake {
 		l.awake = true
 		l.start()
-	}
-}
-
-func (l *lease) raise(flag *bool) {
-	if !*flag {
-		*flag = true
-		l.recheck()
 	}
 }
 
@@ -83,10 +76,12 @@ func (l *lease) Grant(r queue.Request) (int64, time.Duration) {
 	case l.paused:
 		return 0, untilReply
 	case l.metered && l.stock.Add(l.balance).Less(need):
-		l.raise(&l.ranOut)
+		if !l.ranOut {
+			l.ranOut = true
+			l.recheck()
+		}
 		return 0, untilReply
 	case l.balance.Less(need):
-		l.raise(&l.delayed)
 		return 0, need.Sub(l.balance).Time(l.pace)
 	}
 	n := r.Fit(l.balance.Floor())

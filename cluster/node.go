@@ -75,8 +75,6 @@ func (n *node) untilDue() time.Duration {
 		interval = max(retryInterval, n.last.busy.interval)
 	case n.ranOut && !n.usage.backlogged: // its lease was sized for less
 		interval = tick
-	case n.delayed:
-		interval = n.last.busy.interval
 	}
 	return max(n.last.at+interval, n.last.replied+settleTime) - n.now
 }
@@ -140,7 +138,7 @@ func (n *node) applyTimeout() {
 
 // applyReply takes in the outcome of the last call.
 func (n *node) applyReply(r reply, err error) {
-	n.last.replied, n.ranOut, n.delayed = n.now, false, false
+	n.last.replied, n.ranOut = n.now, false
 	if errors.Is(err, errOutOfMemory) {
 		n.reply.rate, n.reply.overridden, n.reply.paused = r.rate, r.overridden, r.paused
 	}

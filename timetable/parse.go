@@ -150,7 +150,7 @@ func parseDay(name string) (int, error) {
 
 func parseValue(text string) (value, error) {
 	switch {
-	case strings.EqualFold(text, "pause"):
+	case strings.EqualFold(text, "pause"), strings.EqualFold(text, "paused"):
 		return value{paused: true}, nil
 	case strings.Contains(text, ":") && strings.Contains(text, ","):
 		return value{}, errors.New("put a space or a semicolon between two slots")

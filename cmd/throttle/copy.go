@@ -3,11 +3,12 @@ package main
 import (
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"runtime"
+	"sync"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/units"
@@ -15,11 +16,13 @@ import (
 
 const copyHelp = `Usage: throttle [OPTION]... [FILE]...
        throttle proxy --listen ADDR --to ADDR [OPTION]...
+       throttle proxy [OPTION]... -- PROGRAM [ARG]...
        throttle set --redis URL --key NAME [RATE|pause|resume|reset]
 
 Copies the files, or standard input, to standard output at a limited rate.
 
 %s
+` + pvHelp + `
 A rate is 10MiB/s, 1.5MB, 100Mbit, 512k (KiB), 1000 (bytes), off or pause.
 A timetable is a list of [DAY[-DAY]-]HH:MM,RATE, with TZ=ZONE if not local.
 
@@ -29,8 +32,8 @@ Examples:
   throttle -L 'Mon-Fri-08:00,1M 19:00,off' dump.sql | psql
   echo 5M > limit; throttle --rate-file limit big > copy & echo pause > limit
 
-Run throttle proxy --help for the TCP proxy, and throttle set --help to change
-a limit that is shared through Redis.
+Run throttle proxy --help for the proxy, and throttle set --help to change a
+limit that is shared through Redis.
 `
 
 // copying names the one limiter of a copy, as "up" and "down" name those of a proxy.
@@ -38,6 +41,7 @@ const copying = "limit"
 
 type copyMode struct {
 	limitFlags
+	pvFlags
 	size string
 }
 
@@ -45,6 +49,7 @@ func (m *copyMode) define(flags *pflag.FlagSet) string {
 	m.limitFlags.define(flags)
 	flags.StringVarP(&m.size, "size", "s", "0", "the `size` of a pipe's data, for the time left")
 	flags.Lookup("size").DefValue = ""
+	m.pvFlags.define(flags)
 	return copyHelp
 }
 
@@ -53,75 +58,101 @@ func (m *copyMode) run(paths []string) error {
 	if len(paths) == 0 {
 		paths = []string{"-"}
 	}
-	size, err := totalSize(paths)
+	size, most, err := m.sizes(paths)
 	if err != nil {
 		return err
 	}
-	if m.size != "0" {
-		if size, err = units.ParseSize(m.size); err != nil {
-			return fmt.Errorf("--size: %w", err)
-		}
+	out := newOutput(os.Stdout)
+	lines := &lineCopier{out: out, most: most}
+	count := out.written.Load
+	if m.lines {
+		count = lines.written.Load
 	}
+	progress, err := m.newProgress(size, count)
+	if err != nil {
+		return err
+	}
+	lim, err := m.startLimiter(progress.label())
+	if err != nil {
+		return err
+	}
+	defer leave(map[string]steerable{copying: lim})
+
+	var copyFrom func(*os.File) (more bool, err error)
+	if m.lines {
+		lines.lim, copyFrom = lim, lines.copyFrom
+	} else {
+		copyFrom = (&byteCopier{throttle.NewWriter(out, lim, m.options()...), most}).copyFrom
+	}
+	begin := make(chan struct{})
+	out.onWrite = sync.OnceFunc(func() {
+		m.announcer.stopHolding()
+		close(begin)
+	})
+	if !m.wait {
+		out.onWrite()
+	}
+	stop := progress.run(begin)
+	err = copyAll(paths, copyFrom)
+	stop(err == nil)
+	return err
+}
+
+// sizes returns how many bytes or lines are expected, or zero, and after how many the copy stops.
+func (m *copyMode) sizes(paths []string) (expected, most int64, err error) {
+	expected, err = totalSize(paths)
+	if m.lines {
+		expected = 0 // to count them would read the files twice, and the first time without a limit
+	}
+	if err != nil || m.size == "0" {
+		return expected, math.MaxInt64, err
+	}
+	if expected, err = units.ParseSize(m.size); err != nil {
+		return 0, 0, fmt.Errorf("--size: %w", err)
+	}
+	if m.stopAtSize && expected > 0 {
+		return expected, expected, nil
+	}
+	return expected, math.MaxInt64, nil
+}
+
+// startLimiter starts the limiter, and either the announcements of its changes or the warnings of its pauses.
+func (m *copyMode) startLimiter(label string) (steerable, error) {
 	p, err := m.plan()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	watched := !m.quiet && isTerminal(os.Stderr)
-	limiters, err := m.start(p, watched, copying)
-	if err != nil {
-		return err
+	if !m.quiet && !m.numeric && (m.force || isTerminal(os.Stderr)) {
+		m.announcer = &announcer{label: label, lines: m.lines, holding: m.wait}
 	}
-	defer leave(limiters)
-	out := newOutput(os.Stdout)
-	if watched && !isTerminal(os.Stdout) { // a bar would wipe out lines of the data
-		defer showProgress(size, out.written.Load)()
+	limiters, err := m.start(p, copying)
+	if err == nil && m.announcer == nil {
+		go m.warnOfPauses(limiters[copying])
 	}
-	w := throttle.NewWriter(out, limiters[copying], m.options()...)
+	return limiters[copying], err
+}
+
+func copyAll(paths []string, copyFrom func(*os.File) (more bool, err error)) error {
 	for _, path := range paths {
-		if err := copyFile(w, path); err != nil {
+		more, err := withInput(path, copyFrom)
+		if err != nil {
 			return err
+		}
+		if !more {
+			break
 		}
 	}
 	return os.Stdout.Close()
 }
 
-func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
-
-// totalSize checks the inputs before a slow copy starts. It returns their size, or zero if that is not known.
-func totalSize(paths []string) (total int64, err error) {
-	out, _ := os.Stdout.Stat()
-	known := true
-	for _, path := range paths {
-		info, err := os.Stat(path)
-		if path == "-" {
-			info, err = os.Stdin.Stat()
-		}
-		switch {
-		case err != nil:
-			return 0, err
-		case info.IsDir():
-			return 0, fmt.Errorf("%s is a directory", path)
-		case !info.Mode().IsRegular():
-			known = false
-		case os.SameFile(info, out):
-			return 0, fmt.Errorf("%s is also the output", path)
-		}
-		total += info.Size()
-	}
-	if !known {
-		return 0, nil
-	}
-	return total, nil
+// A byteCopier copies up to a number of bytes, and reads no more than that.
+type byteCopier struct {
+	out  io.ReaderFrom
+	left int64
 }
 
-func copyFile(w io.ReaderFrom, path string) (err error) {
-	in := os.Stdin
-	if path != "-" {
-		if in, err = os.Open(path); err != nil {
-			return err
-		}
-		defer func() { _ = in.Close() }()
-	}
-	_, err = w.ReadFrom(in)
-	return err
+func (c *byteCopier) copyFrom(in *os.File) (more bool, err error) {
+	n, err := c.out.ReadFrom(io.LimitReader(in, c.left))
+	c.left -= n
+	return c.left > 0, err
 }

@@ -25,7 +25,8 @@ type limitFlags struct {
 	period                time.Duration
 	quiet, noShaping      bool
 	redisFlags
-	fallback string
+	fallback  string
+	announcer *announcer
 }
 
 func (f *limitFlags) define(flags *pflag.FlagSet) {
@@ -89,15 +90,16 @@ type steerable interface {
 	timetable.Target
 	Pause()
 	Resume()
+	Stats() throttle.Stats
 }
 
-func (f *limitFlags) newLimiter(rate throttle.Rate, d *dial) (steerable, error) {
+func (f *limitFlags) newLimiter(rate throttle.Rate, name string) (steerable, error) {
 	if err := exclusive(f.flags, "burst", "period", "redis"); err != nil {
 		return nil, err
 	}
 	switch {
 	case f.flags.Changed("redis") || f.flags.Changed("key") || f.flags.Changed("fallback"):
-		return f.newNode(rate, d)
+		return f.newNode(rate, name)
 	case f.flags.Changed("period"):
 		return period.New(rate, period.WithPeriod(f.period))
 	case f.flags.Changed("burst"):
@@ -111,16 +113,15 @@ func (f *limitFlags) newLimiter(rate throttle.Rate, d *dial) (steerable, error) 
 }
 
 // start makes a limiter for each name, and has them all follow p for as long as the program runs.
-func (f *limitFlags) start(p plan, announce bool, names ...string) (map[string]throttle.Limiter, error) {
+func (f *limitFlags) start(p plan, names ...string) (map[string]steerable, error) {
 	rate, paused := p.table.At(time.Now())
-	limiters, all := map[string]throttle.Limiter{}, dials{}
+	all := limitSet{names, map[string]steerable{}, f.announcer}
 	for _, name := range names {
-		d := &dial{name: name, silent: !announce || f.quiet}
-		lim, err := f.newLimiter(cmp.Or(rate, throttle.Unlimited), d)
+		lim, err := f.newLimiter(cmp.Or(rate, throttle.Unlimited), name)
 		if err != nil {
 			return nil, err
 		}
-		d.lim, limiters[name], all = lim, lim, append(all, d)
+		all.limiters[name] = lim
 	}
 	if paused {
 		all.Pause()
@@ -128,7 +129,7 @@ func (f *limitFlags) start(p plan, announce bool, names ...string) (map[string]t
 		return nil, err
 	}
 	go p.steer(all)
-	return limiters, nil
+	return all.limiters, nil
 }
 
 func (p plan) steer(target timetable.Target) {
@@ -146,41 +147,32 @@ func (p plan) steer(target timetable.Target) {
 	}
 }
 
-// A dial is a limiter whose changes are announced.
-type dial struct {
-	lim         steerable
-	name, shown string
-	silent      bool
+// A limitSet is the limiters that follow one plan, as a timetable.Target whose changes are announced.
+type limitSet struct {
+	names     []string
+	limiters  map[string]steerable
+	announcer *announcer
 }
 
-func (d *dial) show(rate throttle.Rate, paused bool) {
-	if text := describe(rate, paused); text != d.shown && !d.silent {
-		d.shown = text
-		say(d.name + ": " + text)
-	}
-}
-
-type dials []*dial
-
-func (ds dials) SetRate(rate throttle.Rate) error {
-	for _, d := range ds {
-		if err := d.lim.SetRate(rate); err != nil {
+func (s limitSet) SetRate(rate throttle.Rate) error {
+	for _, name := range s.names {
+		if err := s.limiters[name].SetRate(rate); err != nil {
 			return err
 		}
-		d.show(rate, false)
+		s.announcer.show(name, rate, false)
 	}
 	return nil
 }
 
-func (ds dials) Pause() {
-	for _, d := range ds {
-		d.lim.Pause()
-		d.show(0, true)
+func (s limitSet) Pause() {
+	for _, name := range s.names {
+		s.limiters[name].Pause()
+		s.announcer.show(name, 0, true)
 	}
 }
 
-func (ds dials) Resume() {
-	for _, d := range ds {
-		d.lim.Resume()
+func (s limitSet) Resume() {
+	for _, lim := range s.limiters {
+		lim.Resume()
 	}
 }

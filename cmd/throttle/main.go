@@ -1,9 +1,11 @@
-// Throttle copies files or standard input to standard output at a limited rate, or limits a TCP service as a proxy.
+// Throttle copies files or standard input to standard output at a limited rate, or limits a TCP service or a program as a proxy.
 // Run throttle --help for its options.
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -22,6 +24,9 @@ type mode interface {
 func main() {
 	if err := run(os.Args[1:]); err != nil {
 		warn(err)
+		if failed := new(startError); errors.As(err, failed) {
+			os.Exit(failed.status())
+		}
 		os.Exit(1)
 	}
 }
@@ -35,11 +40,13 @@ func run(args []string) error {
 	}
 	flags := pflag.NewFlagSet("throttle", pflag.ContinueOnError)
 	flags.SortFlags = false
+	flags.SetNormalizeFunc(acceptPvNames)
+	flags.SetOutput(io.Discard)
 	usage := m.define(flags)
 	help := flags.BoolP("help", "h", false, "show this help")
-	version := flags.Bool("version", false, "show the version")
-	if err := flags.Parse(args); err != nil {
-		return fmt.Errorf("%w; see --help", err)
+	version := flags.BoolP("version", "V", false, "show the version")
+	if err := flags.ParseAll(args, func(flag *pflag.Flag, value string) error { return setFlag(flags, flag, value) }); err != nil {
+		return explainFlags(flags, args, err)
 	}
 	if *help {
 		_, err := fmt.Printf(usage, strings.ReplaceAll(flags.FlagUsagesWrapped(80), "[=true|false]", strings.Repeat(" ", 13)))
@@ -50,6 +57,19 @@ func run(args []string) error {
 		return err
 	}
 	return m.run(flags.Args())
+}
+
+// explainFlags returns the error for flags that could not be parsed. A long flag with one dash is read as a row of short
+// ones, so the error of that would name a letter which the user never meant.
+func explainFlags(flags *pflag.FlagSet, args []string, err error) error {
+	for _, arg := range args {
+		name, _, _ := strings.Cut(arg, "=")
+		// -rate is also a row of pv's flags.
+		if long, ok := strings.CutPrefix(name, "-"); ok && long != "rate" && flags.Lookup(long) != nil {
+			return fmt.Errorf("unknown shorthand flag %s; write -%[1]s", name)
+		}
+	}
+	return fmt.Errorf("%w; see --help", err)
 }
 
 // exclusive returns an error if more than one of the named flags is given.

@@ -15,6 +15,7 @@ type output struct {
 	file    *os.File
 	pipe    bool
 	written atomic.Int64
+	onWrite func()
 }
 
 func newOutput(f *os.File) *output {
@@ -24,8 +25,15 @@ func newOutput(f *os.File) *output {
 
 func (o *output) Write(p []byte) (int, error) {
 	n, err := o.file.Write(p)
-	o.written.Add(int64(n))
+	o.count(int64(n))
 	return n, err
+}
+
+func (o *output) count(n int64) {
+	if n > 0 {
+		o.written.Add(n)
+		o.onWrite()
+	}
 }
 
 // ReadFrom moves one grant. Package os has the kernel do that for a file, but not for a pipe.
@@ -35,7 +43,7 @@ func (o *output) ReadFrom(r io.Reader) (n int64, err error) {
 	}
 	// This also meets again any error of the splice, and reports it as a write would: a closed pipe raises SIGPIPE.
 	rest, err := o.file.ReadFrom(r)
-	o.written.Add(n + rest)
+	o.count(n + rest)
 	return n + rest, err
 }
 

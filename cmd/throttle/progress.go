@@ -1,44 +1,128 @@
 package main
 
 import (
-	"fmt"
+	"cmp"
 	"os"
-	"strings"
 	"time"
 
 	"golang.org/x/term"
 )
 
+// A style is how a copy reports its progress.
+type style int
+
 const (
-	refreshEvery = 200 * time.Millisecond
-	// The rate is that of the last few seconds, so that it follows a new limit and falls to zero in a pause.
-	rateWindow = 3 * time.Second
-	// Below this many columns there is room only for the bytes, the rate and the time left.
-	narrow = 60
+	silent  style = iota
+	bar           // one line on a terminal, redrawn
+	plain         // a line for each interval, and a summary
+	numbers       // a number for each interval
 )
 
-// showProgress draws a bar on standard error until stop is called. A size of zero is unknown, and any may be wrong.
-func showProgress(size int64, written func() int64) (stop func()) {
-	m := &meter{size: size, samples: []sample{{at: time.Now()}}}
-	redraw := func(end string) {
-		m.add(sample{time.Now(), written()})
-		draw(m.line(columns()), end)
+func (m *copyMode) style() style {
+	switch {
+	case m.quiet:
+		return silent
+	case m.numeric:
+		return numbers
+	case isTerminal(os.Stderr) && !isTerminal(os.Stdout): // a bar would wipe out lines of the data
+		return bar
+	case m.force:
+		return plain
 	}
-	stopping := make(chan struct{})
+	return silent
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// A progress reports on standard error how far a copy has come.
+type progress struct {
+	meter
+	style    style
+	interval time.Duration
+	count    func() int64
+	asked    <-chan os.Signal
+}
+
+func (m *copyMode) newProgress(size int64, count func() int64) (*progress, error) {
+	p := &progress{style: m.style(), interval: time.Second, count: count, asked: statusRequests()}
+	p.meter = meter{name: m.name, show: m.show, lines: m.lines, size: size}
+	if p.style == bar {
+		p.interval = 200 * time.Millisecond
+	}
+	// Without a size, -p and -e have nothing to show.
+	if shown := p.show; p.style != numbers && (shown == fields{} || size == 0 && !cmp.Or(shown.bytes, shown.timer, shown.rate, shown.average)) {
+		p.show = fields{progress: true, eta: true, rate: true, bytes: true, timer: p.style != bar}
+	}
+	var err error
+	if m.flags.Changed("interval") {
+		p.interval, err = parseInterval(m.interval)
+	}
+	return p, err
+}
+
+// run reports from when begin is closed. The function that it returns ends that, with a last report.
+func (p *progress) run(begin <-chan struct{}) (stop func(complete bool)) {
+	p.restart(time.Now())
+	stopping, stopped := make(chan bool), make(chan struct{})
 	go func() {
-		for ticks := time.Tick(refreshEvery); ; {
+		defer close(stopped)
+		var ticks <-chan time.Time
+		for {
 			select {
+			case <-begin:
+				p.restart(time.Now())
+				begin = nil
+				if p.style != silent {
+					ticks = time.Tick(p.interval)
+				}
 			case <-ticks:
-				redraw("\r")
-			case <-stopping:
+				p.report(p.style, "\r")
+			case <-p.asked:
+				p.report(max(p.style, plain), "")
+			case complete := <-stopping:
+				if begin == nil || isClosed(begin) {
+					p.finish(complete)
+				}
 				return
 			}
 		}
 	}()
-	return func() {
-		stopping <- struct{}{}
-		redraw("\n")
+	return func(complete bool) {
+		stopping <- complete
+		<-stopped
 	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// report shows the present figures in a style. A bar ends with end.
+func (p *progress) report(s style, end string) {
+	p.add(sample{time.Now(), p.count()})
+	switch s {
+	case bar:
+		draw(p.line(columns()), end)
+	case plain:
+		say(p.plain())
+	case numbers:
+		say(p.number())
+	}
+}
+
+// finish makes the last report. A copy that failed gets no summary, which would make it look whole.
+func (p *progress) finish(complete bool) {
+	if p.style == plain && complete {
+		p.add(sample{time.Now(), p.count()})
+		say(p.summary())
+		return
+	}
+	p.report(p.style, "\n")
 }
 
 // columns returns the width of the terminal, which may change at any time.
@@ -47,65 +131,4 @@ func columns() int {
 		return width
 	}
 	return 80
-}
-
-// A meter holds the figures of the bar. Only the goroutine that draws it uses them.
-type meter struct {
-	size    int64
-	samples []sample
-}
-
-type sample struct {
-	at    time.Time
-	bytes int64
-}
-
-func (m *meter) add(s sample) {
-	for m.samples = append(m.samples, s); len(m.samples) > 2 && s.at.Sub(m.samples[0].at) > rateWindow; {
-		m.samples = m.samples[1:]
-	}
-}
-
-func (m *meter) last() sample { return m.samples[len(m.samples)-1] }
-
-func (m *meter) done(width int) string {
-	bytes := float64(m.last().bytes)
-	if m.size == 0 || width < narrow {
-		return fmt.Sprintf("%7s", roundedSize(bytes))
-	}
-	return fmt.Sprintf("%7s of %s %3d%%", roundedSize(bytes), roundedSize(float64(m.size)), int(bytes/float64(m.size)*100))
-}
-
-func (m *meter) pace() string {
-	first, last := m.samples[0], m.last()
-	rate := float64(last.bytes-first.bytes) / max(last.at.Sub(first.at), time.Millisecond).Seconds()
-	text := fmt.Sprintf(" %7s/s", roundedSize(rate))
-	left := float64(m.size-last.bytes) / rate
-	switch {
-	case m.size == 0:
-		return text
-	case left >= 0 && left < 1000*3600: // neither is true of NaN
-		s := int(left + 0.5)
-		return fmt.Sprintf("%s %d:%02d:%02d left", text, s/3600, s/60%60, s%60)
-	}
-	return text + " -:--:-- left"
-}
-
-// line returns the figures and the bar, padded to cover the line before. It leaves the last column free, because some
-// terminals wrap as soon as that is written.
-func (m *meter) line(columns int) string {
-	done, pace := m.done(columns), m.pace()
-	width := columns - 1
-	line := done + m.bar(width-len(done)-len(pace)) + pace
-	return fmt.Sprintf("%-*.*s", width, width, line)
-}
-
-// bar returns a bar of the given width, or nothing if the size is unknown or there is no room.
-func (m *meter) bar(width int) string {
-	cells := width - len(" []")
-	if m.size == 0 || cells < 1 {
-		return ""
-	}
-	full := int(float64(min(m.last().bytes, m.size)) / float64(m.size) * float64(cells))
-	return " [" + (strings.Repeat("=", full) + ">" + strings.Repeat("-", cells))[:cells] + "]"
 }

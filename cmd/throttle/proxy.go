@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net"
 	"net/netip"
+	"os/signal"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -21,20 +24,27 @@ import (
 )
 
 const proxyHelp = `Usage: throttle proxy --listen ADDR --to ADDR [OPTION]...
+       throttle proxy [OPTION]... -- PROGRAM [ARG]...
 
 Passes TCP connections on at a limited rate. The limit is a total for each
 direction, shared fairly between client addresses. Up is from the clients, and
 down is to them. A port without a host means 127.0.0.1.
 
+With a program, it limits all that the program sends through http_proxy and
+https_proxy, to any host, and ends with the program's exit status.
+
 %s
 Examples:
   throttle proxy --listen 8080 --to 80 --down 1.5Mbit --up 750kbit
   throttle proxy --listen 0.0.0.0:9000 --to store:9000 -L 100MB --client 10MB
+  throttle proxy -L 1M -- git clone https://example.com/big.git
 `
 
 type proxyMode struct {
 	limitFlags
 	listen, to, client string
+	maxConns           int
+	verbose            bool
 }
 
 func (m *proxyMode) define(flags *pflag.FlagSet) string {
@@ -44,13 +54,27 @@ func (m *proxyMode) define(flags *pflag.FlagSet) string {
 	flags.String("up", "", "the `limit` for what clients send, in place of -L")
 	flags.String("down", "", "the `limit` for what they receive, in place of -L")
 	flags.StringVar(&m.client, "client", "off", "the `rate` of one client address, in each direction")
+	flags.IntVar(&m.maxConns, "max-conns", defaultMaxConns(), "the `number` of connections at a time; more clients wait")
+	flags.BoolVar(&m.verbose, "verbose", false, "log each connection when it closes")
 	return proxyHelp
 }
 
 func (m *proxyMode) run(args []string) error {
-	if len(args) > 0 {
-		return fmt.Errorf("the proxy takes no argument, but got %q; quote a limit that has spaces", args[0])
+	switch dash := m.flags.ArgsLenAtDash(); {
+	case m.maxConns < 1:
+		return fmt.Errorf("--max-conns is %d; give at least 1, or leave it out for what the descriptor limit allows", m.maxConns)
+	case len(args) > 0 && dash == 0:
+		return m.runProgram(args)
+	case len(args) > 0:
+		return fmt.Errorf("the proxy takes no argument, but got %q; quote a limit that has spaces, or put -- before a program", args[0])
+	case dash == 0 && !m.flags.Changed("listen"):
+		return errors.New("name a program after --")
 	}
+	return m.runPort()
+}
+
+// runPort passes the connections of one port on to one target, until SIGTERM.
+func (m *proxyMode) runPort() error {
 	listen, err := address("listen", m.listen)
 	if err != nil {
 		return err
@@ -59,10 +83,6 @@ func (m *proxyMode) run(args []string) error {
 	if err != nil {
 		return err
 	}
-	clientRate, err := units.ParseRate(m.client)
-	if err != nil {
-		return fmt.Errorf("--client: %w", err)
-	}
 	ln, err := m.listenOnlyOn(listen)
 	if err != nil {
 		return err
@@ -70,36 +90,69 @@ func (m *proxyMode) run(args []string) error {
 	if leadsBack(to, ln.Addr().(*net.TCPAddr)) {
 		return errors.New("--to is the proxy's own address, so it would connect to itself without end")
 	}
-	totals, err := m.totals()
+	s, err := m.startService(true)
 	if err != nil {
 		return err
 	}
-	if err := m.check(totals); err != nil {
-		return err
-	}
-	up, down := perClient(totals["up"], throttle.Rate(clientRate)), perClient(totals["down"], throttle.Rate(clientRate))
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	context.AfterFunc(ctx, func() { _ = ln.Close() })
 	if !m.quiet {
-		say(fmt.Sprintf("each client: %s\nlistening on %s for %s", describe(throttle.Rate(clientRate), false), ln.Addr(), to))
+		say(fmt.Sprintf("listening on %s for %s", ln.Addr(), to))
 	}
 	for {
-		c, err := ln.Accept()
+		s.awaitResume(ctx) // clients that come and go meanwhile then cost nothing
+		client, err := s.accept(ctx, ln)
 		if err != nil {
-			warn(err) // most likely out of descriptors, which passes
-			time.Sleep(time.Second)
-			continue
+			break
 		}
-		client := c.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()
-		go m.relay(c, to, up.Get(client), down.Get(client))
+		resetOnClose(client)
+		go s.passOn(client, to)
 	}
+	stop() // a second SIGTERM ends the process at once
+	s.stop(func() bool { return len(s.slots) == 0 })
+	return nil
+}
+
+func (s *service) passOn(client *net.TCPConn, to string) {
+	defer s.release(client)
+	start := time.Now()
+	target, err := s.dial(context.Background(), "tcp", to)
+	if err != nil {
+		warn(fmt.Errorf("client %s: %w", client.RemoteAddr(), err))
+		_ = client.Close()
+		s.logClosed(client, to, 0, 0, start, slog.Bool("reset", true))
+		return
+	}
+	s.relay(client, target.(*net.TCPConn), to, nil)
+}
+
+// startService starts the limiters, and prints the limits if announce is set.
+func (m *proxyMode) startService(announce bool) (*service, error) {
+	clientRate, err := units.ParseRate(m.client)
+	if err != nil {
+		return nil, fmt.Errorf("--client: %w", err)
+	}
+	if announce && !m.quiet {
+		m.announcer = new(announcer)
+	}
+	totals, err := m.totals()
+	if err != nil {
+		return nil, err
+	}
+	if err := m.check(totals); err != nil {
+		return nil, err
+	}
+	m.announcer.show("each client", throttle.Rate(clientRate), false)
+	return m.newService(totals, throttle.Rate(clientRate)), nil
 }
 
 // totals starts the limiters of both directions.
-func (m *proxyMode) totals() (map[string]throttle.Limiter, error) {
+func (m *proxyMode) totals() (map[string]steerable, error) {
 	common, err := m.plan()
 	if err != nil {
 		return nil, err
 	}
-	totals := map[string]throttle.Limiter{}
+	totals := map[string]steerable{}
 	var rest []string
 	for _, name := range []string{"up", "down"} {
 		if !m.flags.Changed(name) {
@@ -110,7 +163,7 @@ func (m *proxyMode) totals() (map[string]throttle.Limiter, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--%s: %w", name, err)
 		}
-		own, err := m.start(plan{table: table}, true, name)
+		own, err := m.start(plan{table: table}, name)
 		if err != nil {
 			return nil, err
 		}
@@ -119,7 +172,7 @@ func (m *proxyMode) totals() (map[string]throttle.Limiter, error) {
 	if len(rest) == 0 && (m.flags.Changed("rate") || m.flags.Changed("rate-file")) {
 		return nil, errors.New("with both --up and --down, -L and --rate-file have nothing to limit; leave one out")
 	}
-	others, err := m.start(common, true, rest...)
+	others, err := m.start(common, rest...)
 	maps.Copy(totals, others)
 	return totals, err
 }

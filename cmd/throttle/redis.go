@@ -74,7 +74,7 @@ func parseRedisURL(address string) (*redis.Options, error) {
 const leaveTimeout = 2 * time.Second
 
 // leave gives the shares of the shared limiters back. If that fails, they expire.
-func leave(limiters map[string]throttle.Limiter) {
+func leave(limiters map[string]steerable) {
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
 	for _, lim := range limiters {
@@ -101,7 +101,13 @@ func (n node) SetRate(rate throttle.Rate) error { return n.shared.SetConfiguredR
 func (n node) Pause()                           { n.gate.Pause() }
 func (n node) Resume()                          { n.gate.Resume() }
 
-func (f *limitFlags) newNode(rate throttle.Rate, d *dial) (steerable, error) {
+func (n node) Stats() throttle.Stats {
+	stats := n.shared.Stats()
+	stats.Waiting += n.gate.Stats().Waiting
+	return stats
+}
+
+func (f *limitFlags) newNode(rate throttle.Rate, name string) (steerable, error) {
 	var offline bool
 	opts := []cluster.Option{cluster.WithReport(func(s cluster.Status) {
 		switch {
@@ -112,8 +118,9 @@ func (f *limitFlags) newNode(rate throttle.Rate, d *dial) (steerable, error) {
 		case s.Err != nil && !s.Offline && f.serving.Load(): // until then, the error ends the program
 			warn(s.Err)
 		}
-		if offline = s.Offline; !d.silent && s.Err == nil {
-			say(d.name + " for all nodes: " + describe(s.Rate, s.Paused))
+		offline = s.Offline
+		if s.Err == nil {
+			f.announcer.show(name+" for all nodes", s.Rate, s.Paused)
 		}
 	})}
 	if f.flags.Changed("fallback") {
@@ -123,7 +130,7 @@ func (f *limitFlags) newNode(rate throttle.Rate, d *dial) (steerable, error) {
 		}
 		opts = append(opts, cluster.WithFallback(throttle.Rate(fallback)))
 	}
-	shared, err := f.open(d.name, rate, opts...)
+	shared, err := f.open(name, rate, opts...)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +139,7 @@ func (f *limitFlags) newNode(rate throttle.Rate, d *dial) (steerable, error) {
 }
 
 // check finds out at the start whether Redis refuses, which would otherwise show only as failing connections.
-func (f *redisFlags) check(limiters map[string]throttle.Limiter) error {
+func (f *redisFlags) check(limiters map[string]steerable) error {
 	for _, lim := range limiters {
 		if n, ok := lim.(node); ok {
 			ctx, cancel := context.WithTimeout(context.Background(), time.Second)

@@ -158,3 +158,13 @@ func TestARefusalEndsTheConnectionsOfAProxy(t *testing.T) {
 	}
 	stderr.await(t, "WRONGTYPE")
 }
+
+func TestAPauseLeftInRedisGetsOneLine(t *testing.T) {
+	t.Parallel()
+	addr := redistest.Start(t).Addr
+	set(t, addr, "pause")
+	cmd := command(t, "--redis", addr, "--key", "k", testkit.File(t, []byte("x")))
+	background(t, cmd).await(t, `the shared limit "k" is paused`)
+	set(t, addr, "resume")
+	testkit.OK(cmd.Wait())
+}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"sync/atomic"
 	"syscall"
@@ -12,45 +11,74 @@ import (
 	"github.com/throttle/throttle/internal/shape"
 )
 
-const (
-	dialTimeout = 30 * time.Second
-	// patience is how long a write to a dead connection may take to fail.
-	patience = 500 * time.Millisecond
-)
+// patience is how long a write to a dead connection may take to fail.
+const patience = 500 * time.Millisecond
+
+// A relay copies between a client and its target, in both directions.
+type relay struct{ near, far *end }
 
 // An end is one of the two connections of a relay.
 type end struct {
 	conn    *net.TCPConn
 	out     *throttle.ThrottledWriter
 	written chan struct{} // closed when nothing more will be written to it
+	bytes   int64         // that were written, once that is closed
 	shut    atomic.Bool   // we have half-closed it
 	broken  atomic.Bool   // a write met its reset, which the kernel reports only once
 }
 
-func (m *proxyMode) newEnd(c net.Conn, write throttle.Limiter) *end {
-	return &end{conn: c.(*net.TCPConn), out: throttle.NewWriter(c, write, m.options()...), written: make(chan struct{})}
+func newEnd(c *net.TCPConn, write throttle.Limiter, opts []throttle.Option) *end {
+	resetOnClose(c)
+	return &end{conn: c, out: throttle.NewWriter(c, write, opts...), written: make(chan struct{})}
 }
 
-// relay connects one client to the target, until both have finished sending or one of them fails.
-func (m *proxyMode) relay(client net.Conn, to string, up, down throttle.Limiter) {
-	near := m.newEnd(client, down)
-	c, err := (&net.Dialer{Timeout: dialTimeout, Control: m.control}).Dial("tcp", to)
-	if err != nil {
-		warn(fmt.Errorf("client %s: %w", client.RemoteAddr(), err))
-		near.reset()
-		return
+// resetOnClose makes the peer see a failure when c is closed, also by the death of this process. So it cannot take a cut
+// stream for a whole one.
+func resetOnClose(c *net.TCPConn) { _ = c.SetLinger(0) }
+
+// run sends early to the target, and then copies until both have finished sending or one of them fails. It reports
+// whether both streams were whole.
+func (r *relay) run(early []byte) (whole bool) {
+	go func() {
+		if len(early) > 0 {
+			n, err := r.far.out.Write(early)
+			r.far.bytes = int64(n)
+			if err != nil {
+				r.reset()
+			}
+		}
+		forward(r.far, r.near)
+	}()
+	forward(r.near, r.far)
+	<-r.far.written
+	for _, e := range []*end{r.near, r.far} {
+		if e.shut.Load() {
+			_ = e.conn.SetLinger(-1) // so that the kernel still sends what it holds
+		}
+		_ = e.out.Close()
 	}
-	far := m.newEnd(c, up)
-	go forward(far, near)
-	forward(near, far)
-	<-far.written
-	_, _ = near.out.Close(), far.out.Close()
+	return r.near.shut.Load() && r.far.shut.Load()
+}
+
+func (r *relay) reset() {
+	r.near.reset()
+	r.far.reset()
+}
+
+// uploading reports whether the target has yet to get the end of what the client sends.
+func (r *relay) uploading() bool { return !isClosed(r.far.written) }
+
+func (r *relay) resetIfClientIsDead() {
+	if !r.near.alive() && !r.near.shut.Load() { // our own half-close fails the write too
+		r.reset()
+	}
 }
 
 // forward copies one direction, and passes on how it ended.
 func forward(dst, src *end) {
 	defer close(dst.written)
-	_, err := dst.out.ReadFrom(src.conn)
+	n, err := dst.out.ReadFrom(src.conn)
+	dst.bytes += n
 	switch {
 	case err == nil && src.endedCleanly():
 		dst.shut.Store(true)
@@ -93,8 +121,4 @@ func (e *end) endedCleanly() bool {
 	return !e.broken.Load()
 }
 
-// reset closes e so that its peer sees a failure, and cannot take a cut stream for a whole one.
-func (e *end) reset() {
-	_ = e.conn.SetLinger(0)
-	_ = e.out.Close()
-}
+func (e *end) reset() { _ = e.out.Close() }

@@ -11,11 +11,15 @@ import (
 // mayDraw reports whether a status line would overwrite nothing of another program's. That is not so while this job is
 // in the background, or while echo is off, as it is at a password prompt and in a pager.
 func mayDraw(terminal *os.File) bool {
-	fd := int(terminal.Fd())
-	own, _ := unix.Getpgid(0)
-	if foreground, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP); err == nil && foreground != own {
+	if inBackground(terminal) {
 		return false
 	}
-	modes, err := unix.IoctlGetTermios(fd, getTermios)
+	modes, err := unix.IoctlGetTermios(int(terminal.Fd()), getTermios)
 	return err != nil || modes.Lflag&unix.ECHO != 0
+}
+
+func inBackground(terminal *os.File) bool {
+	own, _ := unix.Getpgid(0)
+	foreground, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
+	return err == nil && foreground != own
 }

@@ -1,0 +1,189 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net"
+	"net/netip"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/fair"
+)
+
+const (
+	dialTimeout = 30 * time.Second
+	// graceTime is how long connections may go on once the proxy is to stop.
+	graceTime = 5 * time.Second
+	// spareDescriptors are kept for the standard streams, the listener, Redis and name lookups.
+	spareDescriptors = 32
+	manyDescriptors  = 1 << 30
+)
+
+// defaultMaxConns allows two descriptors for each connection.
+func defaultMaxConns() int { return max(1, (descriptorLimit()-spareDescriptors)/2) }
+
+// A service holds the connections of a proxy, whichever way their clients name the target.
+type service struct {
+	flags    *limitFlags
+	totals   map[string]steerable
+	up, down *fair.Keyed[netip.Addr]
+	log      *slog.Logger
+	slots    chan struct{} // has a value for each client
+
+	mu      sync.Mutex
+	clients map[net.Conn]*relay // nil until it has one
+}
+
+func (m *proxyMode) newService(totals map[string]steerable, clientRate throttle.Rate) *service {
+	s := &service{
+		flags: &m.limitFlags, totals: totals, up: perClient(totals["up"], clientRate), down: perClient(totals["down"], clientRate),
+		log: slog.New(slog.DiscardHandler), slots: make(chan struct{}, m.maxConns), clients: map[net.Conn]*relay{},
+	}
+	if m.verbose {
+		s.log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	}
+	go s.dropDeadClients()
+	return s
+}
+
+// accept returns the next client once there is room for it, or fails when ctx has ended. Until then the client waits in
+// the kernel's backlog, where it holds no descriptor. The caller passes it to release in the end.
+func (s *service) accept(ctx context.Context, ln net.Listener) (*net.TCPConn, error) {
+	select {
+	case s.slots <- struct{}{}:
+	case <-ctx.Done():
+		return nil, net.ErrClosed
+	}
+	for {
+		c, err := ln.Accept()
+		if err == nil {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.clients[c] = nil
+			return c.(*net.TCPConn), nil
+		}
+		if errors.Is(err, net.ErrClosed) {
+			<-s.slots
+			return nil, err
+		}
+		if !awaitDescriptors(err) {
+			warn(err)
+			time.Sleep(time.Second)
+		}
+	}
+}
+
+// release frees the slot of a client. A second call does nothing.
+func (s *service) release(client net.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, held := s.clients[client]; held {
+		delete(s.clients, client)
+		<-s.slots
+	}
+}
+
+// awaitDescriptors waits a little and reports true, if err is a lack of descriptors. Splicing borrows pipes, and Go
+// closes the idle ones only in a collection.
+func awaitDescriptors(err error) bool {
+	if !errors.Is(err, syscall.EMFILE) {
+		return false
+	}
+	runtime.GC()
+	time.Sleep(100 * time.Millisecond)
+	return true
+}
+
+// awaitResume waits while both directions are paused, or until ctx ends.
+func (s *service) awaitResume(ctx context.Context) {
+	if !isPaused(s.totals["up"]) || !isPaused(s.totals["down"]) {
+		return
+	}
+	ctx, resumed := context.WithCancel(ctx)
+	defer resumed()
+	for _, total := range s.totals {
+		go func() {
+			_, _ = total.Take(ctx, 0)
+			resumed()
+		}()
+	}
+	<-ctx.Done()
+}
+
+func (s *service) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	for {
+		c, err := (&net.Dialer{Timeout: dialTimeout, Control: s.flags.control}).DialContext(ctx, network, address)
+		if !awaitDescriptors(err) {
+			return c, err
+		}
+	}
+}
+
+func (s *service) limitsOf(client net.Conn) (up, down throttle.Limiter) {
+	host := client.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()
+	return s.up.Get(host), s.down.Get(host)
+}
+
+// relay connects a client to its target until both have ended. The target gets early first.
+func (s *service) relay(client, target *net.TCPConn, to string, early []byte) {
+	start := time.Now()
+	up, down := s.limitsOf(client)
+	r := &relay{near: newEnd(client, down, s.flags.options()), far: newEnd(target, up, s.flags.options())}
+	s.mu.Lock()
+	s.clients[client] = r
+	s.mu.Unlock()
+	whole := r.run(early)
+	s.logClosed(client, to, r.far.bytes, r.near.bytes, start, slog.Bool("reset", !whole))
+}
+
+func (s *service) logClosed(client net.Conn, to string, up, down int64, start time.Time, more ...slog.Attr) {
+	s.log.LogAttrs(context.Background(), slog.LevelInfo, "connection closed", append([]slog.Attr{
+		slog.String("client", client.RemoteAddr().String()), slog.String("target", to), slog.Int64("up", up), slog.Int64("down", down),
+		slog.Duration("duration", time.Since(start).Round(time.Millisecond)),
+	}, more...)...)
+}
+
+func (s *service) relays() []*relay {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Values(s.clients)), func(r *relay) bool { return r == nil })
+}
+
+// dropDeadClients resets the connections whose clients go away during a pause. At any other time a write finds that out.
+func (s *service) dropDeadClients() {
+	for range time.Tick(time.Second) {
+		if isPaused(s.totals["up"]) || isPaused(s.totals["down"]) {
+			for _, r := range s.relays() {
+				go r.resetIfClientIsDead()
+			}
+		}
+	}
+}
+
+// stop waits up to graceTime for finished, and reports whether that came. It then resets the connections that are left.
+func (s *service) stop(finished func() bool) bool {
+	inTime := awaitCondition(graceTime, finished)
+	for _, r := range s.relays() {
+		r.reset()
+	}
+	awaitCondition(time.Second, func() bool { return len(s.relays()) == 0 }) // for their lines in the log
+	leave(s.totals)
+	return inTime
+}
+
+func awaitCondition(limit time.Duration, holds func() bool) bool {
+	for start := time.Now(); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Since(start) > limit {
+			return false
+		}
+	}
+	return true
+}
