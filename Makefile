@@ -51,6 +51,7 @@ bench-wire:
 
 plots:
 	go run ./examples/backpressure | go -C bench run ./plot backpressure ../docs/backpressure.png
+	go -C bench run . collapse | go -C bench run ./plot collapse ../docs/collapse.png
 	go -C bench run . shape | go -C bench run ./plot shape ../docs/shape.png
 
 plot-wire:

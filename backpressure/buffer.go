@@ -1,6 +1,7 @@
 package backpressure
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -12,28 +13,33 @@ import (
 
 // A batch takes items until it is due.
 type batch[T any] struct {
-	items []T
-	size  int
-	due   time.Time
+	items           []T
+	size, firstSize int
+	due             time.Time
 }
 
 // A buffer is Spark's block generator with a bound: a queue of batches, for many producers and one consumer.
 type buffer[T any] struct {
 	start                time.Time
-	interval             time.Duration
+	base                 time.Duration
+	done                 chan struct{} // closed when no more items are taken
 	maxBatch, maxPending int
 	turn                 interrupt.Mutex // has producers wait for room in order
 
-	mu      sync.Mutex
-	current *batch[T]     // with the consumer
-	queue   []*batch[T]   // only the last can still take items
-	closed  error         // why no more are taken
-	changed chan struct{} // closed and replaced when a waiter may have something to do
+	mu        sync.Mutex
+	interval  time.Duration
+	blocked   time.Duration // how long producers have waited for room
+	blockedAt time.Time     // since when one is waiting, or zero
+	current   *batch[T]     // with the consumer
+	queue     []*batch[T]   // only the last can still take items
+	closed    error         // why no more are taken
+	changed   chan struct{} // closed and replaced when a waiter may have something to do
 }
 
 func newBuffer[T any](interval time.Duration, maxBatch, maxPending int) *buffer[T] {
 	q := &buffer[T]{
-		start: clock.Now(), interval: interval, maxBatch: maxBatch, maxPending: maxPending, changed: make(chan struct{}),
+		start: clock.Now(), base: interval, interval: interval, maxBatch: maxBatch, maxPending: maxPending,
+		done: make(chan struct{}), changed: make(chan struct{}),
 	}
 	q.turn.Init()
 	return q
@@ -48,13 +54,16 @@ func (q *buffer[T]) add(ctx context.Context, item T, cost int) error {
 	defer q.mu.Unlock()
 	for q.closed == nil {
 		if b := q.room(cost); b != nil {
-			b.items, b.size = append(b.items, item), b.size+cost
+			b.items, b.size, b.firstSize = append(b.items, item), b.size+cost, cmp.Or(b.firstSize, cost)
 			if b.size >= q.maxBatch {
 				q.cut()
 			}
 			return nil
 		}
-		if q.await(ctx.Done()); ctx.Err() != nil {
+		q.blockedAt = clock.Now()
+		q.await(ctx.Done())
+		q.blocked, q.blockedAt = q.blocked+clock.Since(q.blockedAt), time.Time{}
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}
@@ -75,10 +84,36 @@ func (q *buffer[T]) room(cost int) *batch[T] {
 	if len(q.queue) > q.maxPending {
 		return nil
 	}
-	b := &batch[T]{due: now.Add(q.interval - now.Sub(q.start)%q.interval)}
+	b := &batch[T]{due: now.Add(q.base - now.Sub(q.start)%q.base)}
+	if q.interval > q.base {
+		b.due = now.Add(q.interval) // on a fixed beat, each full batch would be followed by a short one
+	}
 	q.queue = append(q.queue, b)
 	q.notify()
 	return b
+}
+
+// setInterval applies d to the next batch, and to the open one if that makes it due sooner.
+func (q *buffer[T]) setInterval(d time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if n := len(q.queue); n > 0 && d < q.interval {
+		if open, latest := q.queue[n-1], clock.Now().Add(d); open.due.After(latest) {
+			open.due = latest
+		}
+	}
+	q.interval = d
+}
+
+// takeBlockedTime returns how long producers have waited for room since the last call.
+func (q *buffer[T]) takeBlockedTime() (d time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	d, q.blocked = q.blocked, 0
+	if !q.blockedAt.IsZero() {
+		d, q.blockedAt = d+clock.Since(q.blockedAt), clock.Now()
+	}
+	return d
 }
 
 // cut makes the last batch due now, if it was not yet.
@@ -114,6 +149,14 @@ func (q *buffer[T]) next(patience time.Duration) (b *batch[T], open bool) {
 	return q.current, true
 }
 
+// finishFirst takes the first item out of the batch that next returned.
+func (q *buffer[T]) finishFirst() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	b := q.current
+	b.items, b.size = b.items[1:], b.size-b.firstSize
+}
+
 // finish forgets the batch that next returned.
 func (q *buffer[T]) finish() {
 	q.mu.Lock()
@@ -126,6 +169,7 @@ func (q *buffer[T]) close(why error) {
 	defer q.mu.Unlock()
 	if q.closed == nil {
 		q.closed = why
+		close(q.done)
 	}
 	q.cut()
 }

@@ -1,7 +1,9 @@
 package backpressure
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -16,9 +18,20 @@ type Target interface {
 
 // A Decision is what a [Controller] made of one batch.
 type Decision struct {
-	Batch    Batch         // empty if a [Receiver] raised the rate after an interval without one
+	Batch    Batch         // empty if a [Receiver] decided after an interval without one
 	Estimate float64       // zero if there was none
-	Rate     throttle.Rate // in force from now on
+	Rate     throttle.Rate // in force from now on; it counts items unless the batches' sizes are bytes
+	Interval time.Duration // in force from now on
+}
+
+// String describes d. It gives the rate no unit, since that may be items or bytes.
+func (d Decision) String() string {
+	rate := fmt.Sprintf("%d/s", int64(d.Rate))
+	if d.Rate == throttle.Unlimited {
+		rate = "unlimited"
+	}
+	return fmt.Sprintf("batch of %d took %v after a delay of %v; estimate %.0f/s, rate %s, interval %v",
+		d.Batch.Size, d.Batch.Processing, d.Batch.SchedulingDelay, d.Estimate, rate, d.Interval)
 }
 
 // A Controller steers a limiter by the batches that its consumer finishes. It is safe for concurrent use.
@@ -26,8 +39,9 @@ type Controller struct {
 	settings
 	target Target
 
-	mu   sync.Mutex
-	rate throttle.Rate
+	mu       sync.Mutex
+	rate     throttle.Rate
+	interval time.Duration
 }
 
 // NewController returns a controller for batches that are made every interval, and sets the initial rate on target.
@@ -43,10 +57,13 @@ func NewController(target Target, interval time.Duration, opts ...Option) (*Cont
 	if err != nil {
 		return nil, err
 	}
+	if s.maxInterval != 0 && s.maxInterval < interval {
+		return nil, fmt.Errorf("backpressure: maximum interval %v is below the interval %v", s.maxInterval, interval)
+	}
 	if s.estimator == nil {
 		s.estimator = pid
 	}
-	c := &Controller{settings: s, target: target}
+	c := &Controller{settings: s, target: target, interval: interval}
 	if err := c.Update(s.initial); err != nil {
 		return nil, err
 	}
@@ -59,18 +76,36 @@ func (c *Controller) Observe(b Batch) error {
 	if b.Finished.IsZero() {
 		b.Finished = clock.Now()
 	}
-	return c.observe(b, b)
+	return c.observe(b, b, 0)
 }
 
-func (c *Controller) observe(b, reported Batch) error {
-	d, err := c.decide(b)
-	if d.Batch = reported; c.report != nil {
+// observe decides by b, and reports that as the result of another batch. A receiver also gives its interval.
+func (c *Controller) observe(b, reported Batch, interval time.Duration) error {
+	d, err := c.decide(b, interval)
+	d.Batch = reported
+	if c.report != nil {
 		c.report(d)
 	}
 	return err
 }
 
-func (c *Controller) decide(b Batch) (d Decision, err error) {
+// pass reports a batch that is to change nothing.
+func (c *Controller) pass(b Batch) {
+	c.mu.Lock()
+	d := Decision{Batch: b, Rate: c.rate, Interval: c.interval}
+	c.mu.Unlock()
+	if c.report != nil {
+		c.report(d)
+	}
+}
+
+func (c *Controller) atMaxRate() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.rate == c.max
+}
+
+func (c *Controller) decide(b Batch, interval time.Duration) (d Decision, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.off {
@@ -80,7 +115,8 @@ func (c *Controller) decide(b Batch) (d Decision, err error) {
 			err = c.apply(max(throttle.Rate(min(estimate, 1<<62)), c.min))
 		}
 	}
-	d.Rate = c.rate
+	c.interval = cmp.Or(interval, c.interval)
+	d.Rate, d.Interval = c.rate, c.interval
 	return d, err
 }
 

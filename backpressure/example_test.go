@@ -2,6 +2,7 @@ package backpressure_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"time"
@@ -30,5 +31,42 @@ func ExampleReceiver() {
 	fmt.Println(unprocessed, err)
 	// Output:
 	// [one two three]
+	// [] <nil>
+}
+
+// A failed batch stops the receiver, so retry inside the consumer. The time that this takes lowers the rate.
+func ExampleReceiver_retry() {
+	failures := 2
+	save := func(_ context.Context, lines []string) error {
+		if failures > 0 {
+			failures--
+			return errors.New("the database is busy")
+		}
+		fmt.Println("saved", lines)
+		return nil
+	}
+
+	retrying := func(ctx context.Context, lines []string) error {
+		for wait := 10 * time.Millisecond; ; wait *= 2 {
+			err := save(ctx, lines)
+			if err == nil || wait > time.Minute {
+				return err
+			}
+			select {
+			case <-time.After(wait):
+			case <-ctx.Done():
+				return err
+			}
+		}
+	}
+
+	r, err := backpressure.NewReceiver(time.Second, nil, retrying, backpressure.WithMaxInterval(10*time.Second))
+	if err != nil {
+		log.Fatal(err)
+	}
+	_ = r.Store(context.Background(), "one") // Close returns any failure
+	fmt.Println(r.Close(context.Background()))
+	// Output:
+	// saved [one]
 	// [] <nil>
 }

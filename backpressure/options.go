@@ -3,6 +3,7 @@ package backpressure
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/throttle/throttle"
 )
@@ -23,6 +24,7 @@ type settings struct {
 	estimator            Estimator
 	report               func(Decision)
 	maxBatch, maxPending int
+	maxInterval          time.Duration
 }
 
 // WithInitialRate sets the rate until the first estimate, which comes after two batches. Unless given, it is the maximum.
@@ -75,6 +77,22 @@ func WithMaxBatch(size int) Option {
 // Unless given, it is 2.
 func WithMaxPending(batches int) Option {
 	return func(s *settings) error { return set(&s.maxPending, batches, "number of pending batches") }
+}
+
+// WithMaxInterval lets a [Receiver] lengthen its interval up to d, while it holds producers back and the consumer pays a
+// fixed cost for each batch. It shortens it again when the load or the cost falls. To measure that cost, it now and then
+// processes the first item of a batch as a batch of its own.
+//
+// Without the option the interval is kept, unless the consumer overruns it even at the minimum rate. It then grows as if
+// d were ten intervals. A d equal to the interval always keeps it, as Spark does.
+func WithMaxInterval(d time.Duration) Option {
+	return func(s *settings) error {
+		if d <= 0 {
+			return fmt.Errorf("backpressure: maximum interval %v is not positive; give at least the interval, or leave it out", d)
+		}
+		s.maxInterval = d
+		return nil
+	}
 }
 
 func set[T int | throttle.Rate](field *T, value T, name string) error {

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
-	"github.com/throttle/throttle/internal/clock"
 )
 
 // ErrClosed is the error of [Receiver.Store] after Close.
@@ -19,19 +17,23 @@ var ErrClosed = errors.New("backpressure: the receiver is closed")
 // A Receiver gathers items into batches for a consumer, and lets them in no faster than that consumer can bear. It is
 // safe for concurrent use, and holds one goroutine until it is closed.
 type Receiver[T any] struct {
-	interval time.Duration
-	size     func(T) int
-	process  func(context.Context, []T) error
-	gate     *gate
-	control  *Controller
-	buffer   *buffer[T]
-	abort    context.CancelCauseFunc
-	done     chan struct{}
-	err      error // why it stopped early; read after done
+	size    func(T) int
+	process func(context.Context, []T) error
+	gate    *gate
+	control *Controller
+	buffer  *buffer[T]
+	abort   context.CancelCauseFunc
+	ended   chan struct{} // closed when the goroutine has ended
+	err     error         // why it stopped early; read after that
+
+	// Only the goroutine uses these.
+	tuner  tuner
+	waited time.Duration // by producers for the rate, as of the last batch
 }
 
 // NewReceiver starts a receiver that calls process with the items of each interval, one batch at a time and in order.
-// Empty batches are left out, and process may keep the slice. If it returns an error, the receiver stops.
+// Empty batches are left out, and process may keep the slice. If it returns an error, panics or calls
+// runtime.Goexit, the receiver stops.
 //
 // An item costs what size says and at least 1, or just 1 if size is nil. Rates are in that unit.
 func NewReceiver[T any](
@@ -40,19 +42,19 @@ func NewReceiver[T any](
 	if process == nil {
 		return nil, errors.New("backpressure: process is nil; give the function that consumes a batch")
 	}
-	lim, err := bucket.New(throttle.Unlimited)
+	r := &Receiver[T]{size: size, process: process, gate: &gate{lim: bucket.MustNew(throttle.Unlimited)}, ended: make(chan struct{})}
+	var err error
+	r.control, err = NewController(r.gate, interval, opts...)
 	if err != nil {
 		return nil, err
 	}
-	r := &Receiver[T]{interval: interval, size: size, process: process, gate: &gate{lim: lim}, done: make(chan struct{})}
-	if r.control, err = NewController(r.gate, interval, opts...); err != nil {
-		return nil, err
-	}
-	maxBatch := defaultMaxBytes
+	s, maxBatch := r.control.settings, defaultMaxBytes
 	if size == nil {
 		maxBatch, r.size = defaultMaxItems, func(T) int { return 1 }
 	}
-	r.buffer = newBuffer[T](interval, cmp.Or(r.control.maxBatch, maxBatch), cmp.Or(r.control.maxPending, defaultMaxPending))
+	maxBatch = cmp.Or(s.maxBatch, maxBatch)
+	r.buffer = newBuffer[T](interval, maxBatch, cmp.Or(s.maxPending, defaultMaxPending))
+	r.tuner = newTuner(interval, s, maxBatch)
 	var ctx context.Context
 	ctx, r.abort = context.WithCancelCause(context.Background())
 	go r.run(ctx)
@@ -73,6 +75,10 @@ func (r *Receiver[T]) Store(ctx context.Context, item T) error {
 	return err
 }
 
+// Done returns a channel that is closed as soon as the receiver takes no more items, because process has failed or Close
+// was called. It lets a producer stop that is waiting for its own input. Close returns the cause.
+func (r *Receiver[T]) Done() <-chan struct{} { return r.buffer.done }
+
 // Close refuses further items, and waits until the accepted ones are processed. If ctx ends first, it cancels the
 // context of process, and waits only for that call to return. It must not be called from process.
 //
@@ -81,10 +87,10 @@ func (r *Receiver[T]) Store(ctx context.Context, item T) error {
 func (r *Receiver[T]) Close(ctx context.Context) (unprocessed []T, err error) {
 	r.refuse(ErrClosed)
 	select {
-	case <-r.done:
+	case <-r.ended:
 	case <-ctx.Done():
 		r.abort(ctx.Err())
-		<-r.done
+		<-r.ended
 	}
 	return r.buffer.drain(), r.err
 }
@@ -92,47 +98,6 @@ func (r *Receiver[T]) Close(ctx context.Context) (unprocessed []T, err error) {
 func (r *Receiver[T]) refuse(why error) {
 	r.buffer.close(why)
 	r.gate.open()
-}
-
-func (r *Receiver[T]) run(ctx context.Context) {
-	defer close(r.done)
-	defer r.abort(nil)
-	var last Batch
-	for {
-		// A delay can leave the rate at a floor that lets nothing in for hours, and only a batch could lift it. So an
-		// interval without any is taken as news that the delay is gone.
-		var patience time.Duration
-		if last.SchedulingDelay > 0 {
-			patience = r.interval
-		}
-		b, open := r.buffer.next(patience)
-		switch {
-		case !open:
-			return
-		case b == nil:
-			last.Finished, last.SchedulingDelay = clock.Now(), 0
-			_ = r.control.observe(last, Batch{Finished: last.Finished})
-		default:
-			if last, r.err = r.consume(ctx, b); r.err != nil {
-				r.refuse(r.err)
-				return
-			}
-			r.buffer.finish()
-			_ = r.control.Observe(last) // a gate takes any positive rate
-		}
-	}
-}
-
-func (r *Receiver[T]) consume(ctx context.Context, b *batch[T]) (Batch, error) {
-	if ctx.Err() != nil {
-		return Batch{}, context.Cause(ctx)
-	}
-	start := clock.Now()
-	if err := r.process(ctx, b.items); err != nil {
-		return Batch{}, errors.Join(fmt.Errorf("backpressure: a batch failed: %w", err), context.Cause(ctx))
-	}
-	end := clock.Now()
-	return Batch{Finished: end, Size: int64(b.size), Processing: end.Sub(start), SchedulingDelay: start.Sub(b.due)}, nil
 }
 
 // A gate is the receiver's bucket. Opening it lets waiting callers through to see that the receiver has stopped, which

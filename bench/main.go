@@ -24,11 +24,11 @@ type section struct {
 var sections = []section{
 	{"calls", calls}, {"cpu", transferCPU}, {"accuracy", accuracy}, {"wake", wake}, {"streams", streams},
 	{"sftp", sftpTransfers}, {"packets", packets}, {"fair", fairness}, {"command", command}, {"cluster", shared},
-	{"far", far}, {"keys", keys},
+	{"far", far}, {"keys", keys}, {"batches", batches},
 }
 
 // roles run only when named: the other ends of transfers, and the data for a plot.
-var roles = map[string]func(args []string){"sink": sink, "source": source, "shape": shape, "node": node, "users": users}
+var roles = map[string]func(args []string){"sink": sink, "source": source, "shape": shape, "node": node, "users": users, "collapse": collapse}
 
 func main() {
 	args := os.Args[1:]

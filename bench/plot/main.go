@@ -1,6 +1,6 @@
 // Plot draws a picture for the docs from the table that a real run prints on its standard input.
 //
-//	plot backpressure|shape|wire FILE.png
+//	plot backpressure|collapse|shape|wire FILE.png
 package main
 
 import (
@@ -22,11 +22,11 @@ import (
 
 type table [][]string
 
-var pictures = map[string]func(table) [][]*plot.Plot{"backpressure": backpressure, "shape": shape, "wire": wire}
+var pictures = map[string]func(table) [][]*plot.Plot{"backpressure": backpressure, "collapse": collapse, "shape": shape, "wire": wire}
 
 func main() {
 	if len(os.Args) != 3 || pictures[os.Args[1]] == nil {
-		log.Fatal("usage: plot backpressure|shape|wire FILE.png < TABLE")
+		log.Fatal("usage: plot backpressure|collapse|shape|wire FILE.png < TABLE")
 	}
 	var rows table
 	for in := bufio.NewScanner(os.Stdin); in.Scan(); {
@@ -49,6 +49,19 @@ func backpressure(rows table) [][]*plot.Plot {
 	rate.Legend.Add("the rate that is set", line(rate, rows, 0, 2, 2))
 	line(backlog, rows, 0, 4, 0)
 	return [][]*plot.Plot{{rate}, {backlog}}
+}
+
+// collapse reads rows of a receiver, seconds, its rate and its interval.
+func collapse(rows table) [][]*plot.Plot {
+	rate, interval := panel("", "rate that is set, rows a second"), panel("seconds", "interval, s")
+	for color, name := range []string{"Spark", "default", "WithMaxInterval"} {
+		own := slices.DeleteFunc(slices.Clone(rows), func(r []string) bool { return r[0] != name })
+		line(rate, own, 1, 2, color)
+		interval.Legend.Add(name, line(interval, own, 1, 3, color))
+	}
+	interval.Legend.Left = false
+	interval.Y.Max *= 1.6 // leaves room for the legend
+	return [][]*plot.Plot{{rate}, {interval}}
 }
 
 // shape reads rows of a name, seconds and megabytes so far, and draws a panel for each name.
