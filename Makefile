@@ -3,12 +3,13 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 
 .PHONY: test test-newest test-failover floor test-386 lint cross api-check soak fuzz bench bench-wire plots plot-wire dist
 
+# Several packages mostly wait for real sockets and processes, so more of them run at once than there are cores.
 test:
-	scripts/with-redis go test -race ./...
+	scripts/with-redis go test -race -p 6 ./...
 	go -C interop test -race ./...
 
 test-newest:
-	scripts/with-redis scripts/with-newest go test ./...
+	scripts/with-redis scripts/with-newest go test -p 6 ./...
 
 test-failover:
 	scripts/with-redis go test -count=1 -v -run Failover ./cluster -failover
@@ -42,8 +43,9 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzParseRate -fuzztime 1m .
 	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m ./timetable
 
+# To run a part: make bench ARGS='calls sftp'
 bench:
-	scripts/with-redis go -C bench run .
+	scripts/with-redis go -C bench run . $(ARGS)
 
 # This and plot-wire need Linux and root. To run a part: make bench-wire ARGS='-only shaped upload stall'
 bench-wire:

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,14 +19,15 @@ import (
 )
 
 type section struct {
-	name string
-	run  func()
+	name  string
+	run   func()
+	needs string // a program, if any
 }
 
 var sections = []section{
-	{"calls", calls}, {"cpu", transferCPU}, {"accuracy", accuracy}, {"wake", wake}, {"streams", streams},
-	{"sftp", sftpTransfers}, {"packets", packets}, {"fair", fairness}, {"command", command}, {"cluster", shared},
-	{"far", far}, {"keys", keys}, {"batches", batches},
+	{"calls", calls, ""}, {"cpu", transferCPU, ""}, {"accuracy", accuracy, ""}, {"wake", wake, ""}, {"streams", streams, ""},
+	{"sftp", sftpTransfers, ""}, {"packets", packets, ""}, {"fair", fairness, ""}, {"command", command, "pv"},
+	{"cluster", shared, "redis-server"}, {"far", far, "redis-server"}, {"keys", keys, "redis-server"}, {"batches", batches, ""},
 }
 
 // roles run only when named: the other ends of transfers, and the data for a plot.
@@ -41,10 +44,17 @@ func main() {
 			log.Fatalf("there is no section %q", name)
 		}
 	}
-	for _, s := range sections {
-		if len(args) == 0 || slices.Contains(args, s.name) {
-			s.run()
+	chosen := slices.DeleteFunc(sections, func(s section) bool { return len(args) > 0 && !slices.Contains(args, s.name) })
+	if runtime.GOOS != "linux" {
+		log.Fatal("the benchmarks need Linux, whose counters they read")
+	}
+	for _, s := range chosen {
+		if _, err := exec.LookPath(s.needs); s.needs != "" && err != nil {
+			log.Fatalf("the section %q needs %s; install it, or name other sections, as in make bench ARGS=calls", s.name, s.needs)
 		}
+	}
+	for _, s := range chosen {
+		s.run()
 	}
 }
 

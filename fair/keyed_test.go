@@ -6,6 +6,8 @@ import (
 	"io"
 	"maps"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -115,10 +117,14 @@ func TestAKeyInUseKeepsItsLimiter(t *testing.T) {
 }
 
 func TestAMillionKeys(t *testing.T) {
+	keys := 1_000_000
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		keys /= 5 // all of them would take half a minute; make test-newest runs them without the race detector
+	}
 	synctest.Test(t, func(t *testing.T) {
 		k := fair.NewKeyed(func(int) (throttle.Limiter, error) { return bucket.New(throttle.Unlimited) })
 		before := testkit.Heap()
-		for key := range 1_000_000 {
+		for key := range keys {
 			testkit.Must(k.Get(key).Take(t.Context(), 1))
 		}
 		testkit.Within(t, "heap", testkit.Heap()-before, -throttle.MB, 8*throttle.MB)

@@ -1,4 +1,5 @@
-// Package soak_test runs thousands of real connections through chains and shares for minutes. Run it with make soak.
+// Package soak_test runs thousands of real connections through chains and nested groups for minutes: plain, shaped,
+// with a fixed cost for each call, and over HTTP. Run it with make soak.
 package soak_test
 
 import (
@@ -8,8 +9,10 @@ import (
 	"flag"
 	"hash/crc32"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net"
+	"net/http/httptest"
 	"os"
 	"runtime"
 	"sync"
@@ -39,13 +42,15 @@ type world struct {
 	total   *bucket.Limiter
 	intake  *period.Limiter
 	tenants [tenants]*fair.Share
-	groups  [tenants]*fair.Group
+	groups  [2 * tenants]*fair.Group // one for each tenant, and one more inside each of those
+	servers []*httptest.Server
 	clients *fair.Keyed[int]
 
 	ln      net.Listener
 	pairing sync.Mutex
 
 	sent, received, transfers, closed, timeouts atomic.Int64
+	grownCalls, wholeResponses, cutResponses    atomic.Int64
 }
 
 func newWorld(t *testing.T) *world {
@@ -56,9 +61,17 @@ func newWorld(t *testing.T) *world {
 	for i := range tenants {
 		w.tenants[i] = testkit.Must(top.Share(1 + i))
 		w.groups[i] = fair.New(w.tenants[i])
+		w.groups[tenants+i] = fair.New(testkit.Must(w.groups[i].Share(10)))
 	}
 	w.clients = fair.NewKeyed(func(int) (throttle.Limiter, error) { return bucket.New(200 * throttle.KB) })
+	w.servers = w.startServers()
 	return w
+}
+
+// limiter returns a chain of some client's bucket and a new share of some group.
+func (w *world) limiter(r *rand.Rand) throttle.Limiter {
+	share := testkit.Must(w.groups[r.IntN(len(w.groups))].Share(1 + r.IntN(5)))
+	return throttle.Chain(w.clients.Get(r.IntN(10*connections)), share)
 }
 
 func TestSoak(t *testing.T) {
@@ -71,7 +84,11 @@ func TestSoak(t *testing.T) {
 	for i := range connections {
 		wg.Go(func() {
 			for r := rand.New(rand.NewPCG(1, uint64(i))); ctx.Err() == nil && !t.Failed(); {
-				w.transfer(r)
+				if i%10 == 0 {
+					w.download(r)
+				} else {
+					w.transfer(r)
+				}
 			}
 		})
 	}
@@ -79,6 +96,9 @@ func TestSoak(t *testing.T) {
 	w.total.Resume()
 	testkit.OK(w.total.SetRate(topRate))
 	wg.Wait()
+	for _, server := range w.servers {
+		server.Close()
+	}
 
 	// A burst, and what a late timer held back.
 	testkit.Within(t, "the most that a window had beyond its rate", peak, 0, topRate/10)
@@ -87,6 +107,12 @@ func TestSoak(t *testing.T) {
 	testkit.Eventually(t, "the goroutines end", func() bool { return runtime.NumGoroutine() <= goroutines })
 	t.Logf("%d transfers, %d MB, %d closed early, %d deadlines; a window had at most %.0f kB beyond its rate",
 		w.transfers.Load(), w.sent.Load()/throttle.MB, w.closed.Load(), w.timeouts.Load(), peak/throttle.KB)
+	for what, count := range map[string]int64{
+		"calls that had grown": w.grownCalls.Load(), "whole responses": w.wholeResponses.Load(), "cut responses": w.cutResponses.Load(),
+	} {
+		t.Log(count, what)
+		testkit.Within(t, what, count, 1, math.MaxInt64)
+	}
 	// The runtime keeps a record of a few hundred bytes for each goroutine that it has ever needed at once.
 	grown := testkit.Heap() - heap
 	t.Logf("the heap grew by %d kB", grown/throttle.KB)
@@ -137,16 +163,24 @@ func (w *world) connect() (near, far net.Conn) {
 func (w *world) transfer(r *rand.Rand) {
 	near, far := w.connect()
 	testkit.OK(near.(*net.TCPConn).SetWriteBuffer(8 * throttle.KiB)) // so that a stalled peer blocks a write
-	share := testkit.Must(w.groups[r.IntN(tenants)].Share(1 + r.IntN(5)))
-	out := throttle.NewConn(near, nil, throttle.Chain(w.clients.Get(r.IntN(10*connections)), share))
+	lim := w.limiter(r)
+	var opts []throttle.Option
+	size := 200 << r.IntN(12)
+	switch r.IntN(4) {
+	case 0:
+		opts = append(opts, throttle.WithShaping())
+	case 1:
+		near, size = remoteConn{near, w}, max(size, 10*throttle.KB) // small writes would take minutes
+	}
+	out := throttle.NewConn(near, nil, lim, opts...)
 	message := w.data[r.IntN(500_000):][:r.IntN(300_000)]
 
 	sum, readerRand := make(chan uint32), rand.New(rand.NewPCG(3, r.Uint64()))
-	go func() { sum <- w.receive(readerRand, throttle.NewConn(far, w.intake, nil)) }()
+	go func() { sum <- w.receive(readerRand, throttle.NewConn(far, w.intake, nil, opts...)) }()
 	if r.IntN(4) == 0 {
 		defer time.AfterFunc(upTo(r, 20*time.Second), func() { _ = out.Close() }).Stop()
 	}
-	n := w.send(r, out, message)
+	n := w.send(r, out, message, size)
 	_ = out.Close()
 	if <-sum != crc32.ChecksumIEEE(message[:n]) {
 		w.Errorf("the checksum of %d bytes differs", n)
@@ -154,10 +188,24 @@ func (w *world) transfer(r *rand.Rand) {
 	w.transfers.Add(1)
 }
 
+// A remoteConn has a fixed cost for each write, so that its wrapper makes the writes grow.
+type remoteConn struct {
+	net.Conn
+	world *world
+}
+
+func (c remoteConn) Write(p []byte) (int, error) {
+	if len(p) > 2*throttle.KB { // more than any chunk of the client's bucket, or a segment
+		c.world.grownCalls.Add(1)
+	}
+	time.Sleep(100 * time.Millisecond)
+	return c.Conn.Write(p)
+}
+
 func upTo(r *rand.Rand, d time.Duration) time.Duration { return time.Duration(r.Int64N(int64(d))) }
 
-func (w *world) send(r *rand.Rand, c *throttle.ThrottledConn, message []byte) (sent int) {
-	for size := 200 << r.IntN(12); sent < len(message); {
+func (w *world) send(r *rand.Rand, c *throttle.ThrottledConn, message []byte, size int) (sent int) {
+	for sent < len(message) {
 		_ = c.SetWriteDeadline(time.Now().Add(upTo(r, 3*time.Second)))
 		part := message[sent:min(sent+size, len(message))]
 		var n int64
@@ -189,7 +237,8 @@ func (w *world) receive(r *rand.Rand, c *throttle.ThrottledConn) uint32 {
 		testkit.OK(c.SetReadDeadline(time.Now().Add(upTo(r, 3*time.Second))))
 		n, err := c.Read(buf)
 		testkit.Must(sum.Write(buf[:n]))
-		if w.received.Add(int64(n)); errors.Is(err, io.EOF) || !w.goesOn(err) {
+		w.received.Add(int64(n))
+		if errors.Is(err, io.EOF) || !w.goesOn(err) {
 			return sum.Sum32()
 		}
 	}
