@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"sync/atomic"
 
 	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/facts"
@@ -35,6 +36,8 @@ type flow struct {
 	timing   timing
 	shaping  bool
 	shaper   *shape.Shaper // of the wrapped stream, or nil
+
+	awaitingRoom atomic.Int32 // how many writes are in awaitRoom
 }
 
 func initFlow[S any](f *flow, d direction, stream S, lim Limiter, s settings) {
@@ -62,6 +65,13 @@ func initFlow[S any](f *flow, d direction, stream S, lim Limiter, s settings) {
 // closeFlow ends the flow's waits, and closes stream if it can be closed.
 func closeFlow[S any](f *flow, stream S) error {
 	f.stop.Close(net.ErrClosed)
+	if c, ok := any(stream).(layeredConn); ok && f.awaitingRoom.Load() > 0 {
+		// A tls.Conn cannot see that a write is waiting on its socket. It would try to send an alert, and block behind
+		// that write for five seconds. So close the socket first, as it does itself during a write.
+		err := innermost(c).Close()
+		_ = c.Close()
+		return err
+	}
 	if c, ok := any(stream).(io.Closer); ok {
 		return c.Close()
 	}

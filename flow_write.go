@@ -33,8 +33,8 @@ func (f *flow) refundShort(n, size int, err error) (int, error) {
 // writeParts passes p on to w in parts, each after it is paid for.
 func (f *flow) writeParts(ctx *interrupt.Context, w io.Writer, p []byte) (written int, err error) {
 	for {
-		if f.shaper != nil && len(p) > 0 && ctx.Err() == nil {
-			f.shaper.AwaitRoom()
+		if f.shaper != nil && len(p) > 0 {
+			f.awaitRoom(ctx)
 		}
 		granted, watch, err := f.prepay(ctx, len(p)-written, f.traits)
 		if err != nil {
@@ -51,6 +51,16 @@ func (f *flow) writeParts(ctx *interrupt.Context, w io.Writer, p []byte) (writte
 		if written == len(p) || err != nil {
 			return written, err
 		}
+	}
+}
+
+// awaitRoom waits until a shaped socket has room for a write, unless ctx has ended.
+func (f *flow) awaitRoom(ctx *interrupt.Context) {
+	// Count first. Then either closeFlow sees this write, or this write sees that ctx has ended.
+	f.awaitingRoom.Add(1)
+	defer f.awaitingRoom.Add(-1)
+	if ctx.Err() == nil {
+		f.shaper.AwaitRoom()
 	}
 }
 

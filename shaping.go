@@ -41,7 +41,7 @@ func newShaper[S any](f *flow, d direction, stream S) *shape.Shaper {
 		if isShaped(c, d) {
 			return nil
 		}
-		_, layered = c.(interface{ NetConn() net.Conn })
+		_, layered = c.(layeredConn)
 		bare = innermost(c)
 	}
 	c, ok := bare.(syscall.Conn)
@@ -64,7 +64,7 @@ func isShaped(c net.Conn, d direction) bool {
 		if t, ok := c.(*ThrottledConn); ok && t.rw.flow(d).shaper != nil {
 			return true
 		}
-		wrapper, ok := c.(interface{ NetConn() net.Conn })
+		wrapper, ok := c.(layeredConn)
 		if !ok {
 			return false
 		}

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"syscall"
 	"testing"
@@ -227,4 +229,41 @@ func TestAStalledPeerHoldsASmallBacklogAndNoGrant(t *testing.T) {
 	if !errors.Is(err, context.Canceled) || took > 30*time.Second {
 		t.Errorf("after its context, Write = %v after %v", err, took)
 	}
+}
+
+// A tls.Conn that sees no write in progress sends an alert when it is closed, and gives that five seconds.
+func TestCloseEndsAShapedWriteToAStalledTLSPeer(t *testing.T) {
+	server := httptest.NewTLSServer(nil) // only for its certificate
+	server.Close()
+	near, far := testkit.TCPPair(t)
+	roots := server.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
+	client := tls.Client(near, &tls.Config{RootCAs: roots, ServerName: "127.0.0.1"})
+	go func() { _ = tls.Server(far, server.TLS).Handshake() }()
+	testkit.OK(client.Handshake())
+	testkit.OK(far.(*net.TCPConn).SetReadBuffer(4096)) // or its window would open again after a while
+
+	lim := newBucket(5 * throttle.MB)
+	c := throttle.NewConn(client, nil, lim, throttle.WithShaping())
+	failed := make(chan error, 1)
+	go func() {
+		var err error
+		for err == nil {
+			_, err = c.Write(scratch[:1000]) // so small that the writer waits for room, and not in the write
+		}
+		failed <- err
+	}()
+	testkit.Eventually(t, "the writer stalls", func() bool {
+		before := lim.Stats().Bytes
+		time.Sleep(100 * time.Millisecond)
+		return before > 0 && lim.Stats().Bytes == before
+	})
+	took := testkit.Timed(func() {
+		if err := c.Close(); err != nil {
+			t.Errorf("Close = %v", err)
+		}
+		if err := <-failed; !errors.Is(err, net.ErrClosed) {
+			t.Errorf("the write failed with %v, want net.ErrClosed", err)
+		}
+	})
+	testkit.Within(t, "time to close", took, 0, 4*time.Second)
 }

@@ -50,10 +50,16 @@ func network(c net.Conn) string {
 	return name
 }
 
-// innermost returns the connection below any tls.Conn, ThrottledConn and the like.
+// A layeredConn wraps another connection, as tls.Conn and ThrottledConn do.
+type layeredConn interface {
+	net.Conn
+	NetConn() net.Conn
+}
+
+// innermost returns the connection below all the layers of c.
 func innermost(c net.Conn) net.Conn {
 	for {
-		wrapper, ok := c.(interface{ NetConn() net.Conn })
+		wrapper, ok := c.(layeredConn)
 		if !ok {
 			return c
 		}
