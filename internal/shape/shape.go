@@ -43,14 +43,14 @@ type Shaper struct {
 
 	mu     sync.Mutex
 	policy policy
-	limit  int64 // at the last adjustment
-	waits  int64 // the same
+	limit  int64 // at the last adjustment; zero before the first
+	waits  int64 // the limiter's State.Waits at the last adjustment
 	since  time.Time
 	recent traffic
 }
 
 func newShaper(p policy, source Source) *Shaper {
-	s := &Shaper{source: source, policy: p}
+	s := &Shaper{source: source, policy: p, since: clock.Now()}
 	s.Before()
 	return s
 }
@@ -80,7 +80,7 @@ func (s *Shaper) step(state facts.State) {
 	now := clock.Now()
 	s.recent.elapsed, s.recent.atLimit = now.Sub(s.since), state.Waits != s.waits
 	// A large change applies at once. A cluster's node has a slightly different rate at each of its calls.
-	changed := limit/2 > s.limit || s.limit/2 > limit || limit == facts.Unlimited
+	changed := s.limit == 0 || limit/2 > s.limit || s.limit/2 > limit || limit == facts.Unlimited
 	// A period limiter spends its whole budget in a moment, so bytes count as time too.
 	interval := s.policy.interval()
 	if changed || s.recent.elapsed >= interval || float64(s.recent.bytes) >= 2*float64(limit)*interval.Seconds() {
