@@ -42,18 +42,31 @@ func (k *Keyed[K]) Get(key K) throttle.Limiter {
 	if k.unmade() {
 		return throttle.Chain()
 	}
+	e := k.findOrAdd(key)
+	e.once.Do(func() { e.init(key) })
+	e.keep()
+	k.sweep()
+	return e
+}
+
+// findOrAdd returns the entry of key, which is a new one if there was none or its limiter could not be made.
+func (k *Keyed[K]) findOrAdd(key K) *entry[K] {
 	k.mu.Lock()
+	defer k.mu.Unlock() // the map panics if K is an interface and key cannot be hashed
 	k.prune()
 	e := k.entries[key].Value()
 	if e == nil || e.failed.Load() {
 		e = &entry[K]{owner: k}
 		k.entries[key] = weak.Make(e)
 	}
-	k.mu.Unlock()
-	e.once.Do(func() { e.init(key) })
-	e.keep()
-	k.sweep()
 	return e
+}
+
+// find returns the entry of key, or nil.
+func (k *Keyed[K]) find(key K) *entry[K] {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.entries[key].Value()
 }
 
 // Lookup returns what newLimiter returned for key, if the key is remembered. It makes no limiter. Use it to change a
@@ -115,9 +128,7 @@ func (k *Keyed[K]) reach(key K) *entry[K] {
 	if k.unmade() {
 		return nil
 	}
-	k.mu.Lock()
-	e := k.entries[key].Value()
-	k.mu.Unlock()
+	e := k.find(key)
 	if e == nil || !e.ready.Load() {
 		return nil
 	}
