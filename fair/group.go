@@ -2,6 +2,7 @@ package fair
 
 import (
 	"context"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,6 +44,7 @@ type Group struct {
 	mu        sync.Mutex
 	scheduler scheduler
 	leader    *Share
+	takeover  bool  // the leader took over from one that failed, and has not served yet
 	boughtAt  int64 // the parent's rate at its last grant
 	bought    int64 // since roundStart
 
@@ -86,8 +88,10 @@ func (g *Group) unlock() {
 		s.ready.Notify()
 		s = next
 	}
-	if refund > 0 {
-		g.parent.Refund(int(refund))
+	for refund > 0 {
+		part := min(refund, math.MaxInt) // an int may have 32 bits
+		g.parent.Refund(int(part))
+		refund -= part
 	}
 }
 
@@ -174,6 +178,12 @@ func (g *Group) await(ctx context.Context, s *Share) (int64, error) {
 // it, also if the parent panics.
 func (g *Group) lead(ctx context.Context, s *Share) (int64, error) {
 	defer g.resign(s)
+	if g.takeover {
+		g.takeover = false
+		if err := g.waitOutPause(ctx); err != nil {
+			return 0, err
+		}
+	}
 	for {
 		g.serve()
 		if !s.flow.queued() {
@@ -183,6 +193,18 @@ func (g *Group) lead(ctx context.Context, s *Share) (int64, error) {
 			return 0, err
 		}
 	}
+}
+
+// waitOutPause waits while the parent is paused, and frees the mutex meanwhile. If the last leader gave up during a
+// pause, the next would otherwise serve the queue from the bytes in hand.
+func (g *Group) waitOutPause(ctx context.Context) error {
+	defer g.mu.Lock()
+	g.unlock()
+	if parent := g.parent.State(); !parent.Paused && !parent.Opaque {
+		return nil
+	}
+	_, err := facts.Take(ctx, g.parent.Limiter, 0)
+	return err
 }
 
 func (g *Group) serve() {
@@ -211,7 +233,7 @@ func (g *Group) resign(s *Share) {
 	case len(queue) > 0 && failed:
 		// Promote a share that has waited long. Otherwise callers with short timeouts would keep losing the group's
 		// place in the parent's queue.
-		g.leader = queue.longWaiting(g.scheduler.arrivals).share
+		g.leader, g.takeover = queue.longWaiting(g.scheduler.arrivals).share, true
 		g.wake(g.leader)
 	case len(queue) > 0:
 		g.leader = queue[0].share

@@ -18,7 +18,7 @@ func (o outside) State() State {
 	chunk := int64(max(1, o.lim.Chunk()))
 	return State{
 		Limit: Unlimited, Rate: callsize.RateOf(chunk), Part: callsize.PartOf(chunk),
-		Chunk: chunk, Batch: chunk, Blocked: true, Opaque: true,
+		Chunk: chunk, Batch: min(chunk, callsize.MaxChunk), Blocked: true, Opaque: true,
 	}
 }
 
