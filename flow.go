@@ -10,6 +10,7 @@ import (
 	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/interrupt"
+	"github.com/throttle/throttle/internal/netconn"
 	"github.com/throttle/throttle/internal/shape"
 )
 
@@ -44,9 +45,9 @@ func initFlow[S any](f *flow, d direction, stream S, lim Limiter, s settings) {
 	f.lim, f.traits, f.minChunk, f.shaping = facts.Of(lim), traitsOf(stream), s.minChunk, s.shaping
 	f.shaper = newShaper(f, d, stream)
 	if lim == nil {
-		f.shaper = nil // it has undone a small first window, and there is no more to do
+		// Making the shaper undid any small first window from ShapingControl. Without a limit it has no other work.
+		f.shaper, f.shaping = nil, false
 	}
-	f.shaping = s.shaping && lim != nil
 	if f.shaper == nil {
 		f.path = f.lim.Path()
 	}
@@ -65,10 +66,10 @@ func initFlow[S any](f *flow, d direction, stream S, lim Limiter, s settings) {
 // closeFlow ends the flow's waits, and closes stream if it can be closed.
 func closeFlow[S any](f *flow, stream S) error {
 	f.stop.Close(net.ErrClosed)
-	if c, ok := any(stream).(layeredConn); ok && f.awaitingRoom.Load() > 0 {
+	if c, ok := any(stream).(netconn.Wrapper); ok && f.awaitingRoom.Load() > 0 {
 		// A tls.Conn cannot see that a write is waiting on its socket. It would try to send an alert, and block behind
 		// that write for five seconds. So close the socket first, as it does itself during a write.
-		err := innermost(c).Close()
+		err := netconn.Innermost(c).Close()
 		_ = c.Close()
 		return err
 	}

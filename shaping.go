@@ -4,6 +4,7 @@ import (
 	"net"
 	"syscall"
 
+	"github.com/throttle/throttle/internal/netconn"
 	"github.com/throttle/throttle/internal/shape"
 )
 
@@ -41,21 +42,22 @@ func newShaper[S any](f *flow, d direction, stream S) *shape.Shaper {
 		if isShaped(c, d) {
 			return nil
 		}
-		_, layered = c.(layeredConn)
-		bare = innermost(c)
+		_, layered = c.(netconn.Wrapper)
+		bare = netconn.Innermost(c)
 	}
 	c, ok := bare.(syscall.Conn)
-	switch {
-	case !ok:
+	if !ok {
 		return nil
-	case !traitsOf(bare).tcp && d == writing:
-		return shape.Writing(c, f.lim)
-	case !traitsOf(bare).tcp:
-		return nil
-	case d == writing:
-		return shape.Sending(c, layered, f.lim)
 	}
-	return shape.Receiving(c, f.lim)
+	switch tcp := traitsOf(bare).tcp; {
+	case tcp && d == writing:
+		return shape.Sending(c, layered, f.lim)
+	case tcp:
+		return shape.Receiving(c, f.lim)
+	case d == writing:
+		return shape.Writing(c, f.lim)
+	}
+	return nil
 }
 
 // isShaped reports whether a wrapper in c already shapes the direction. Two would undo each other's options.
@@ -64,7 +66,7 @@ func isShaped(c net.Conn, d direction) bool {
 		if t, ok := c.(*ThrottledConn); ok && t.rw.flow(d).shaper != nil {
 			return true
 		}
-		wrapper, ok := c.(layeredConn)
+		wrapper, ok := c.(netconn.Wrapper)
 		if !ok {
 			return false
 		}

@@ -4,6 +4,8 @@ import (
 	"net"
 	"strings"
 	"syscall"
+
+	"github.com/throttle/throttle/internal/netconn"
 )
 
 // traits are the properties of a wrapped stream that decide how large its calls may be.
@@ -34,7 +36,7 @@ func connTraits(c net.Conn) (t traits) {
 	case "tcp", "tcp4", "tcp6":
 		t.tcp = true
 	}
-	_, t.socket = innermost(c).(syscall.Conn)
+	_, t.socket = netconn.Innermost(c).(syscall.Conn)
 	return t
 }
 
@@ -48,21 +50,4 @@ func network(c net.Conn) string {
 	}
 	name, _, _ := strings.Cut(addr.Network(), ":")
 	return name
-}
-
-// A layeredConn wraps another connection, as tls.Conn and ThrottledConn do.
-type layeredConn interface {
-	net.Conn
-	NetConn() net.Conn
-}
-
-// innermost returns the connection below all the layers of c.
-func innermost(c net.Conn) net.Conn {
-	for {
-		wrapper, ok := c.(layeredConn)
-		if !ok {
-			return c
-		}
-		c = wrapper.NetConn()
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/throttle/throttle/internal/netconn"
 )
 
 // looksWhole reports whether the limit cut the response, and the client could take what is left for a success.
@@ -62,14 +64,7 @@ func (w *responseWriter) resetConn(r *http.Request) bool {
 	if err != nil {
 		return false
 	}
-	bare := conn
-	for {
-		wrapper, ok := bare.(interface{ NetConn() net.Conn })
-		if !ok {
-			break
-		}
-		bare = wrapper.NetConn()
-	}
+	bare := netconn.Innermost(conn)
 	if tcp, ok := bare.(interface{ SetLinger(int) error }); ok {
 		_ = tcp.SetLinger(0)
 	}
