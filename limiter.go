@@ -48,7 +48,8 @@ func collect(lim Limiter, n int, ask func(left int) (int, error)) error {
 			lim.Refund(got)
 			return err
 		}
-		if got += granted; got == n {
+		got += granted
+		if got == n {
 			return nil
 		}
 	}

@@ -138,7 +138,8 @@ func (k *Keyed[K]) reach(key K) *entry[K] {
 
 // prune drops the keys that have been collected, seldom enough to cost little for each Get. A new map gives the space back.
 func (k *Keyed[K]) prune() {
-	if k.untilPrune--; k.untilPrune > 0 {
+	k.untilPrune--
+	if k.untilPrune > 0 {
 		return
 	}
 	live := map[K]weak.Pointer[entry[K]]{}

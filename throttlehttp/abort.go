@@ -10,8 +10,8 @@ import (
 	"github.com/throttle/throttle/internal/netconn"
 )
 
-// looksWhole reports whether the limit cut the response, and the client could take what is left for a success.
-func (w *responseWriter) looksWhole() bool {
+// cutLooksWhole reports whether the limit cut the response, and the client could take what is left for a success.
+func (w *responseWriter) cutLooksWhole() bool {
 	if w.cutErr() == nil || w.hijacked.Load() {
 		return false
 	}
@@ -28,7 +28,10 @@ func (w *responseWriter) abort(r *http.Request) bool {
 	expired := w.control().SetWriteDeadline(past) == nil
 	if r.ProtoMajor == 1 {
 		_ = w.control().SetReadDeadline(past) // the server reads the rest of the request before it writes a header
-		if expired && w.hasFraming(r) && w.flushFails() || w.resetConn(r) {
+		if expired && w.hasFraming(r) && w.flushFails() {
+			return true
+		}
+		if w.resetConn(r) {
 			return true
 		}
 	}

@@ -49,7 +49,11 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 		// A deferred call also covers a handler that panics on a failed write, as httputil.ReverseProxy does.
 		returned := false
 		defer func() {
-			if rw.looksWhole() && !rw.abort(r) && returned {
+			if !rw.cutLooksWhole() {
+				return
+			}
+			aborted := rw.abort(r)
+			if !aborted && returned {
 				panicToAbort(r.Context())
 			}
 		}()

@@ -69,7 +69,8 @@ func parse(s string) (*Timetable, error) {
 	from := 0
 	for _, next := range append(starts, []int{len(s)}) {
 		text := trim(s[from:next[0]])
-		if from = next[0]; text == "" {
+		from = next[0]
+		if text == "" {
 			continue
 		}
 		slots, err := parseSlot(text)

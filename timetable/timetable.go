@@ -66,20 +66,29 @@ func (t *Timetable) apply(ctx context.Context, target Target, now func() time.Ti
 			return fmt.Errorf("timetable: %T has no Pause and Resume; write a low rate in place of pause", target)
 		}
 	}
+	change := func(from, to value) error {
+		if to.paused {
+			return pause()
+		}
+		if err := target.SetRate(to.rate); err != nil {
+			return err
+		}
+		// The target may be paused at the start too. Resume after SetRate, so that nothing leaves at the old rate.
+		if resume != nil && from.rate == 0 {
+			return resume()
+		}
+		return nil
+	}
 	var last value
 	for ctx.Err() == nil {
 		var v value
 		at := now()
-		if v.rate, v.paused = t.At(at); v != last {
-			var err error
-			if v.paused {
-				err = pause()
-			} else if err = target.SetRate(v.rate); err == nil && resume != nil && last.rate == 0 {
-				err = resume() // only now, so that nothing leaves at the old rate
-			}
-			if last = v; err != nil {
+		v.rate, v.paused = t.At(at)
+		if v != last {
+			if err := change(last, v); err != nil {
 				return fmt.Errorf("timetable: %w", err)
 			}
+			last = v
 		}
 		if len(t.slots) <= 1 {
 			<-ctx.Done()

@@ -67,7 +67,8 @@ func (a Amount) Time(rate int64) time.Duration {
 	}
 	hi, lo := bits.Mul64(uint64(a.whole), billion)
 	lo, carry := bits.Add64(lo, a.frac+uint64(rate)-1, 0)
-	if hi += carry; hi >= uint64(rate) {
+	hi += carry
+	if hi >= uint64(rate) {
 		return math.MaxInt64
 	}
 	ns, _ := bits.Div64(hi, lo, uint64(rate))

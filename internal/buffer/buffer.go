@@ -42,13 +42,21 @@ func stepFor(n int) (step int) {
 func (b *Buffer) UpTo(n int) []byte {
 	if step := stepFor(n); b.p == nil || step != b.step {
 		b.Release()
-		if size := int64(Small << step); step > 0 && lent.Add(size) > allowance {
-			lent.Add(-size)
+		if step > 0 && !borrow(Small<<step) {
 			step = 0
 		}
 		b.fill(step)
 	}
 	return (*b.p)[:min(n, len(*b.p))]
+}
+
+// borrow takes size bytes of the allowance, and reports false if too little is left.
+func borrow(size int64) bool {
+	total := lent.Add(size)
+	if total > allowance {
+		lent.Add(-size)
+	}
+	return total <= allowance
 }
 
 // Exactly is UpTo for a read that must not be cut short, and so ignores the allowance.

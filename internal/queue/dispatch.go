@@ -45,7 +45,8 @@ func (q *Queue) unlock() {
 	var served *waiter
 	last := &served
 	for w := q.line.head; w != nil && !q.paused; w = q.line.head {
-		if wait = q.serve(&w.claim, chunk, crowded); wait > 0 {
+		wait = q.serve(&w.claim, chunk, crowded)
+		if wait > 0 {
 			break
 		}
 		q.remove(w)

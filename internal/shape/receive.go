@@ -48,7 +48,11 @@ func newReceiver(s socket, maxWindow int) *receiver {
 // shrinkFirstWindow makes the first window of a socket small, before it connects or listens. A buffer that stayed
 // locked would also choose a small window scale, and that cannot be changed later.
 func shrinkFirstWindow(s socket) {
-	if !locked(s) && setLock(s, false) && s.set(receiveBuffer, firstWindow) {
+	if locked(s) {
+		return // the user has set the buffer
+	}
+	canUnlock := setLock(s, false)
+	if canUnlock && s.set(receiveBuffer, firstWindow) {
 		setLock(s, false)
 	}
 }

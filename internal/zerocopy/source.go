@@ -29,7 +29,11 @@ type file interface {
 // Find returns r as a Source, or nil if it is none.
 func Find(r io.Reader) *Source {
 	var limits []*io.LimitedReader
-	for lr, ok := r.(*io.LimitedReader); ok; lr, ok = r.(*io.LimitedReader) {
+	for {
+		lr, ok := r.(*io.LimitedReader)
+		if !ok {
+			break
+		}
 		limits, r = append(limits, lr), lr.R
 	}
 	// A type that embeds a file or a socket may change what Read returns. It inherits WriteTo, which the wrappers of

@@ -128,7 +128,8 @@ func (a *audit) steer(control Control, steering []change) (top throttle.Rate) {
 	for _, c := range steering {
 		time.Sleep(c.After)
 		a.record(0, func() {
-			if a.rate = c.Rate; c.Rate == 0 {
+			a.rate = c.Rate
+			if c.Rate == 0 {
 				control.Pause()
 				return
 			}

@@ -78,7 +78,8 @@ func (s *Server) Restart() error {
 	defer time.AfterFunc(30*time.Second, func() { _ = log.Close() }).Stop()
 	var last string
 	for lines := bufio.NewScanner(log); lines.Scan(); {
-		if last = lines.Text(); strings.Contains(last, "Ready to accept") || strings.Contains(last, "Sentinel ID") {
+		last = lines.Text()
+		if strings.Contains(last, "Ready to accept") || strings.Contains(last, "Sentinel ID") {
 			go func() { _, _ = io.Copy(io.Discard, log) }()
 			return nil
 		}
