@@ -55,16 +55,16 @@ func (c *chain) Take(ctx context.Context, n int) (int, error) {
 		if err != nil || c.rest.Path().Take(granted) {
 			return granted, err
 		}
-		granted, stands, err := c.takeRest(ctx, granted)
-		if stands || err != nil {
+		granted, valid, err := c.takeRest(ctx, granted)
+		if valid || err != nil {
 			return granted, err
 		}
 	}
 }
 
-// takeRest asks the second link for up to n bytes, which the first has granted. Unless it reports that the grant
-// stands, it leaves nothing taken from either.
-func (c *chain) takeRest(ctx context.Context, n int) (granted int, stands bool, err error) {
+// takeRest asks the second link for up to n bytes, which the first has granted. If the result is not valid, both links
+// have been refunded, and unless there is an error the caller starts again.
+func (c *chain) takeRest(ctx context.Context, n int) (granted int, valid bool, err error) {
 	first := holdGrant(c.first, n)
 	defer first.release()
 	expiry := first.expireIfOpaque()

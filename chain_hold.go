@@ -48,18 +48,18 @@ func (h heldGrant) expireIfOpaque() *time.Timer {
 	return clock.AfterFunc(facts.HoldTime, func() { link.Refund(n) })
 }
 
-// settle takes the result of the wait for the other link. Either both links have then granted the same, or neither
-// has granted anything.
+// settle is given the result of the wait for the other link. If the held grant can still be used, it cuts that to what
+// the other link granted, and returns true. Otherwise it refunds both links.
 func (h heldGrant) settle(ctx context.Context, other facts.Link, granted int, err error) (int, bool, error) {
-	stands := false
+	valid := false
 	if err == nil {
-		stands, err = h.stands(ctx)
+		valid, err = h.stillValid(ctx)
 	}
 	switch {
-	case stands && h.kept:
+	case valid && h.kept:
 		h.link.Refund(h.n - granted)
 		return granted, true, nil
-	case stands && h.link.Reclaim(granted):
+	case valid && h.link.Reclaim(granted):
 		return granted, true, nil
 	case h.kept:
 		h.link.Refund(h.n)
@@ -68,8 +68,8 @@ func (h heldGrant) settle(ctx context.Context, other facts.Link, granted int, er
 	return 0, false, err
 }
 
-// stands reports whether the link has neither been paused nor had its rate cut since the grant.
-func (h heldGrant) stands(ctx context.Context) (bool, error) {
+// stillValid reports whether the link has neither been paused nor had its rate cut since the grant.
+func (h heldGrant) stillValid(ctx context.Context) (bool, error) {
 	now := h.link.State()
 	if now.Paused || now.Limit < h.before.Limit/2 {
 		return false, nil

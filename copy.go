@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	// maxDatagram is the most that IP can carry in one.
+	// maxDatagram is the size of the largest IP datagram.
 	maxDatagram = 64 * KiB
 	// maxPlainBuffer is the largest buffer of a copy whose calls have no fixed cost. More would save no CPU.
 	maxPlainBuffer = MiB
-	// slowWrite is the time from which a write keeps the buffer from growing. A copy sees that its context has ended
-	// only between two buffers.
+	// A write that takes slowWrite or longer halves the buffer, because a copy sees that its context has ended only
+	// between two buffers.
 	slowWrite = 500 * time.Millisecond
 )
 
@@ -34,11 +34,11 @@ type copier struct {
 	from, to traits        // of src and dst
 	otherEnd *shape.Shaper // of the stream that is not wrapped, or nil
 
-	buffer buffer.Buffer
-	call   int // the size of the flow's next call
-	// most bounds the next buffer at twice what the source has been bringing, so that one with little to say holds a
+	buffer   buffer.Buffer
+	callSize int // the size of the flow's next call
+	// maxBuffer bounds the next buffer at twice the size of recent reads, so that a source with little data holds a
 	// small buffer.
-	most      int
+	maxBuffer int
 	slowBytes int // the size of the last write if that took slowWrite or more, and otherwise zero
 	// Reads that do not go through the flow may have a fixed cost too.
 	sizesReads   bool
@@ -75,7 +75,7 @@ func (c *copier) run() (total int64, err error) {
 			if err != nil {
 				return total, err
 			}
-			c.most = 0 // the source may be idle now
+			c.maxBuffer = 0 // the source may be idle now
 		}
 		n, atEnd, err := c.copyBuffer()
 		total += int64(n)
@@ -97,9 +97,9 @@ func (c *copier) bufferSize() int {
 	chunk := c.flow.chunk()
 	plain := buffer.Fit(min(chunk, maxPlainBuffer-1) + 1) // a call is timed only if it is more than a chunk
 	size := c.sourceGrowth.Size(plain)
-	c.call = c.flow.timing.size(max(chunk, c.flow.floor(c.to)))
-	if c.call > chunk {
-		return c.call * max(1, size/c.call) // a remainder would be one more call, and a small one
+	c.callSize = c.flow.timing.size(max(chunk, c.flow.minCall(c.to)))
+	if c.callSize > chunk {
+		return c.callSize * max(1, size/c.callSize) // a remainder would be one more call, and a small one
 	}
 	if size == plain && c.slowBytes > 0 {
 		return max(buffer.Small, min(size, c.slowBytes/2))
@@ -114,7 +114,7 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 	if c.from.datagrams {
 		p = c.buffer.Exactly(size)
 	} else {
-		p = c.buffer.UpTo(min(size, max(c.most, buffer.Small, c.flow.minChunk)))
+		p = c.buffer.UpTo(min(size, max(c.maxBuffer, buffer.Small, c.flow.minChunk)))
 	}
 	var watch stopwatch
 	watch.start()
@@ -122,32 +122,32 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 	if n < 0 || n > len(p) {
 		return 0, false, errBadCount
 	}
-	reading := watch.lap()
+	readTime := watch.lap()
 	if n > 0 {
 		c.otherEnd.AwaitRoom()
 		c.otherEnd.Before()
 		c.otherEnd.After(n)
 		written, err = c.write(p[:n])
 		if written != n {
-			written, err = short(written, n, err)
+			written, err = shortWrite(written, n, err)
 		}
 	}
-	writing := watch.lap()
+	writeTime := watch.lap()
 
 	switch {
-	case n >= min(len(p), c.call):
-		c.most = max(c.most, 2*n)
+	case n >= min(len(p), c.callSize):
+		c.maxBuffer = max(c.maxBuffer, 2*n)
 	case n >= buffer.Small:
-		c.most = 2 * n
+		c.maxBuffer = 2 * n
 	default:
-		c.most = 0
+		c.maxBuffer = 0
 	}
 	c.slowBytes = 0
-	if writing >= slowWrite {
+	if writeTime >= slowWrite {
 		c.slowBytes = n
 	}
 	if c.sizesReads {
-		c.sourceGrowth.Observe(callsize.Call{Bytes: n, Full: n == size, Busy: reading, Waited: writing})
+		c.sourceGrowth.Observe(callsize.Call{Bytes: n, Full: n == size, Busy: readTime, Waited: writeTime})
 	}
 	if readErr == io.EOF { //nolint:errorlint // as in io.Copy, a wrapped EOF is a failure
 		return written, true, err

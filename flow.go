@@ -81,8 +81,8 @@ func closeFlow[S any](f *flow, stream S) error {
 
 func (f *flow) chunk() int { return max(1, f.lim.Chunk()) }
 
-// floor returns the least size of a call whose bytes go on to a stream with the traits to.
-func (f *flow) floor(to traits) int {
+// minCall returns the least size of a call whose bytes go on to a stream with the traits to.
+func (f *flow) minCall(to traits) int {
 	if !f.tcp && !to.tcp {
 		return f.minChunk
 	}

@@ -45,7 +45,7 @@ func (f *flow) readPart(read func([]byte) (int, error), p []byte, to traits) (n 
 	step, size := f.chunk(), len(p)
 	var full bool
 	if size > step && !f.datagrams {
-		step = max(step, f.floor(to))
+		step = max(step, f.minCall(to))
 		size, full = f.timing.part(size, step)
 		watch.start()
 	}

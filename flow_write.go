@@ -23,9 +23,9 @@ func (f *flow) write(ctx *interrupt.Context, w io.Writer, p []byte) (int, error)
 	return n, err
 }
 
-// refundShort takes in a write that was given size bytes and reported n, and returns its true result.
+// refundShort refunds what a write of size bytes left unwritten, and returns the result of shortWrite.
 func (f *flow) refundShort(n, size int, err error) (int, error) {
-	n, err = short(n, size, err)
+	n, err = shortWrite(n, size, err)
 	f.lim.Refund(size - n)
 	return n, err
 }
@@ -78,7 +78,7 @@ func (f *flow) prepay(ctx *interrupt.Context, n int, to traits) (got int, watch 
 	for {
 		// The sizes are worked out for each grant, so that a cut in the rate also cuts a write that is being collected.
 		chunk := f.chunk()
-		least := f.floor(to)
+		least := f.minCall(to)
 		step := max(chunk, least)
 		size := min(n, step)
 		if watch.running() {
@@ -119,8 +119,8 @@ func (f *flow) deadlineIsNear(sendBy *time.Time) bool {
 	return !now.Before(*sendBy)
 }
 
-// short returns the true result of a write that reported n bytes, and not the size that it was given.
-func short(n, size int, err error) (int, error) {
+// shortWrite returns the count and the error for a write of size bytes that reported another count, n.
+func shortWrite(n, size int, err error) (int, error) {
 	if n < 0 || n > size {
 		return 0, cmp.Or(err, errBadCount)
 	}

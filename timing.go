@@ -57,7 +57,7 @@ func (t *timing) observe(c callsize.Call) {
 	t.growth.Observe(c)
 }
 
-// endWrite takes in a write that has just returned, if it was timed.
+// endWrite records a write that has just returned, if it was timed.
 func (t *timing) endWrite(watch stopwatch) {
 	if watch.running() {
 		watch.call.Busy = watch.lap()
@@ -73,7 +73,7 @@ func (t *timing) returnRead(watch stopwatch) {
 	t.hasLastRead.Store(true)
 }
 
-// endRead takes in the last read, if it was timed. It leaves out the consumer's time unless it may read the clock.
+// endRead records the last read, if it was timed. It leaves out the consumer's time unless it may read the clock.
 func (t *timing) endRead(mayReadClock bool) {
 	if !t.hasLastRead.Load() || !t.hasLastRead.Swap(false) {
 		return

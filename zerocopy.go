@@ -51,7 +51,7 @@ func (f *flow) sink(wrapper io.ReaderFrom, stream io.Writer) *zerocopy.Sink {
 	return &zerocopy.Sink{ReaderFrom: wrapper, Most: func() int { return min(f.timing.size(f.chunk()), inner.Most()) }}
 }
 
-// worthwhile reports whether enough can go at once. Less than a small buffer is as cheap to copy.
+// worthwhile updates z.ready, and reports whether enough can go at once. Less than a small buffer is as cheap to copy.
 func (z *zeroCopy) worthwhile() bool {
 	most := z.sink.Most()
 	if min(z.flow.chunk(), most) < buffer.Small {

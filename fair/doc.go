@@ -20,6 +20,8 @@
 // makes the group wait. Whenever the virtual time rises, the group reserves what those flows would have got, had they
 // been in the queue. They spend that without queueing, and what they leave goes to the others in the next round.
 //
+// The bytes in hand are those that the parent has granted and the group has not passed on: the reserved and the free.
+//
 // # Invariants
 //
 //   - Each byte that the parent has granted is free, reserved, granted to a caller or refunded. The group creates none.
@@ -33,8 +35,8 @@
 //
 //   - A grant is at most 45 ms of the flow's part of the rate, so that everybody has a turn that often.
 //   - A flow that had a reservation lately may catch up on 40 ms of its part, because goroutines wake late.
-//   - When the rate for each unit of weight has halved, the last grant of each waiting flow counts as one of today's
-//     size. Otherwise a flow would wait for minutes after one large grant.
+//   - When the rate for each unit of weight has halved, the last grant of each waiting flow counts as one of the
+//     present size. Otherwise a flow would wait for minutes after one large grant.
 //   - A round also ends after 20 ms in which the group took less than the parent's rate. When the parent has kept up
 //     for 200 ms, all flows start afresh.
 package fair

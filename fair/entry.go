@@ -16,7 +16,7 @@ import (
 
 var errPanicked = errors.New("fair: the function that makes the limiter of a key panicked")
 
-// An entry is the limiter of one key, which has itself kept again whenever it is used.
+// An entry is the limiter of one key. Each use puts it back on its owner's list of kept entries, if it has left that.
 type entry[K comparable] struct {
 	owner       *Keyed[K]
 	once, adopt sync.Once
@@ -39,12 +39,13 @@ func (e *entry[K]) init(key K) {
 		return
 	}
 	e.original, e.lim, e.err = lim, facts.Of(lim), nil
-	e.path = e.lim.Path().While(&e.kept) // an entry that is not kept has to see the next Take
+	e.path = e.lim.Path().While(&e.kept) // the fast path would skip Take, and so the call of keep
 	e.ready.Store(true)
 }
 
 func (e *entry[K]) rested() bool { return probe.Rested(e.lim.Take, e.made) }
 
+// keep has the owner hold a strong reference to e, so that it is not collected.
 func (e *entry[K]) keep() {
 	if !e.kept.Load() && e.kept.CompareAndSwap(false, true) {
 		e.owner.push(e)

@@ -7,17 +7,17 @@ type flow struct {
 	share         *Share
 	weight        int64
 	virtualFinish float64
-	epoch         int64 // the virtual finish is void in any other epoch
+	epoch         int64 // virtualFinish is valid only while this is the scheduler's epoch
 	lastGrant     int64
-	minGrant      int64 // of its present caller
+	minGrant      int64 // interrupt.MinGrant of its present caller
 
 	round      int64   // the last round in which it had a reservation
 	reservedAt float64 // its unspent reservation reaches from this virtual time to the present one
-	regular    bool    // it had a reservation lately
+	regular    bool    // it had a reservation in the last regularRounds rounds
 
 	index   int   // in the queue, or -1
 	asked   int64 // by the caller in the queue
-	arrival int64 // that caller's number
+	arrival int64 // that caller's sequence number
 	joined  int64 // the round in which that caller came
 }
 

@@ -37,20 +37,20 @@ type Group struct {
 	parent facts.Link
 	path   *facts.Path
 
-	// These follow the scheduler, for those who do not hold the mutex.
+	// unlock copies these from the scheduler, so that they can be read without the mutex.
 	idle        atomic.Bool // nobody waits, and nothing is reserved or in hand
 	rivalWeight atomic.Int64
 
-	mu        sync.Mutex
-	scheduler scheduler
-	leader    *Share
-	takeover  bool  // the leader took over from one that failed, and has not served yet
-	boughtAt  int64 // the parent's rate at its last grant
-	bought    int64 // since roundStart
+	mu          sync.Mutex
+	scheduler   scheduler
+	leader      *Share
+	takeover    bool  // the leader took over from one that failed, and has not served yet
+	rateAtGrant int64 // the parent's rate at its last grant
+	roundBytes  int64 // granted by the parent since roundStart
 
 	roundStart, lastReview time.Time
 	alarm                  clock.Alarm
-	due                    time.Time // when the alarm rings; zero unless it was set after the parent's last grant
+	refundAt               time.Time // when the alarm rings; zero unless it was set after the parent's last grant
 
 	// What unlock is to do once the mutex is free.
 	toWake   *Share // the first of a list
@@ -95,13 +95,14 @@ func (g *Group) unlock() {
 	}
 }
 
+// wake adds s to the shares that are notified once the mutex is free.
 func (g *Group) wake(s *Share) { s.nextToWake, g.toWake = g.toWake, s }
 
-// follow takes in the parent's state. Bytes that were bought before a deep cut in the rate go back, or the cut would
-// have no effect until they were spent.
-func (g *Group) follow(parent facts.State) {
+// setParentState gives the scheduler the parent's state. After a deep cut in the rate it refunds the bytes in hand, or
+// the cut would have no effect until they were spent.
+func (g *Group) setParentState(parent facts.State) {
 	g.scheduler.parent = parent
-	if parent.Rate < g.boughtAt && g.scheduler.inHand() > amount.Over(parent.Rate, maxRound).Floor() {
+	if parent.Rate < g.rateAtGrant && g.scheduler.inHand() > amount.Over(parent.Rate, maxRound).Floor() {
 		g.refundAll()
 	}
 }
@@ -112,22 +113,23 @@ func (g *Group) refundAll() {
 	g.scheduler.free = 0
 }
 
+// ring refunds the bytes in hand once the group has been quiet for linger.
 func (g *Group) ring() {
 	g.mu.Lock()
 	defer g.unlock()
-	if clock.Now().Before(g.due) {
-		return // it was set again on the way, so the group is still busy
+	if clock.Now().Before(g.refundAt) {
+		return // the alarm was set again after this call was started
 	}
-	g.due = time.Time{}
+	g.refundAt = time.Time{}
 	if g.leader == nil {
 		g.refundAll()
 	}
 }
 
-// take serves the one call of s that has its turn.
+// take grants up to n bytes to the caller that holds s.turn.
 func (g *Group) take(ctx context.Context, s *Share, n int64) (int64, error) {
 	parent := g.parent.State()
-	if parent.Blocked && !g.idle.Load() { // bytes in hand must not slip past a pause or a charge
+	if parent.Blocked && !g.idle.Load() { // wait for a pause or a charge, even if there are bytes in hand
 		if _, err := facts.Take(ctx, g.parent.Limiter, 0); err != nil {
 			return 0, err
 		}
@@ -136,7 +138,7 @@ func (g *Group) take(ctx context.Context, s *Share, n int64) (int64, error) {
 	minGrant := interrupt.MinGrant(ctx)
 
 	g.mu.Lock()
-	g.follow(parent)
+	g.setParentState(parent)
 	s.flow.minGrant = minGrant
 	if got := g.scheduler.spend(&s.flow, n); got > 0 {
 		g.unlock()
@@ -207,6 +209,7 @@ func (g *Group) waitOutPause(ctx context.Context) error {
 	return err
 }
 
+// serve serves the queue as far as the bytes in hand allow.
 func (g *Group) serve() {
 	for {
 		f := g.scheduler.serveNext()
@@ -238,34 +241,34 @@ func (g *Group) resign(s *Share) {
 	case len(queue) > 0:
 		g.leader = queue[0].share
 		g.wake(g.leader)
-	case g.due.IsZero() && g.scheduler.inHand()+g.scheduler.reservedWeight > 0:
-		g.due = clock.Now().Add(linger)
+	case g.refundAt.IsZero() && g.scheduler.inHand()+g.scheduler.reservedWeight > 0:
+		g.refundAt = clock.Now().Add(linger)
 		g.alarm.Set(linger)
 	}
 }
 
-// fetch gets one grant from the parent.
+// fetch gets one grant from the parent, and ends the round if that is due.
 func (g *Group) fetch(ctx context.Context) error {
 	granted, waited, parent, err := g.askParent(ctx, int(g.scheduler.need()))
 	if err != nil {
 		return err
 	}
-	g.follow(parent)
+	g.setParentState(parent)
 	g.scheduler.free += int64(granted)
-	g.boughtAt, g.due = parent.Rate, time.Time{}
+	g.rateAtGrant, g.refundAt = parent.Rate, time.Time{}
 
 	now := clock.Now()
 	switch age := now.Sub(g.roundStart); {
 	case waited && age >= minRound:
 		g.scheduler.endRound()
-		g.scheduler.contendedRound, g.roundStart, g.bought = g.scheduler.round, now, 0
+		g.scheduler.contendedRound, g.roundStart, g.roundBytes = g.scheduler.round, now, 0
 	case age > maxRound:
 		g.scheduler.newEpoch()
-		g.roundStart, g.bought = now, 0
-	case age > idleRound && g.bought < amount.Over(parent.Rate, age).Floor():
+		g.roundStart, g.roundBytes = now, 0
+	case age > idleRound && g.roundBytes < amount.Over(parent.Rate, age).Floor():
 		g.scheduler.endRound()
 	}
-	g.bought += int64(granted)
+	g.roundBytes += int64(granted)
 	if now.Sub(g.lastReview) >= maxRound {
 		g.scheduler.review()
 		g.lastReview = now

@@ -11,8 +11,8 @@ import (
 	"github.com/throttle/throttle/internal/probe"
 )
 
-// recent is how many keys are remembered whether or not they need to be.
-const recent = 1024
+// minKept is how many keys are remembered whether or not they need to be.
+const minKept = 1024
 
 // A Keyed holds one limiter for each key, such as a client's address, a user or a bucket's name. It is safe for
 // concurrent use and needs no closing.
@@ -72,7 +72,7 @@ func (k *Keyed[K]) find(key K) *entry[K] {
 // Lookup returns what newLimiter returned for key, if the key is remembered. It makes no limiter. Use it to change a
 // rate, to pause or to read Stats, and use Get for streams. A key that is paused in this way stays until it is resumed.
 func (k *Keyed[K]) Lookup(key K) (throttle.Limiter, bool) {
-	e := k.reach(key)
+	e := k.expose(key)
 	if e == nil {
 		return nil, false
 	}
@@ -91,7 +91,7 @@ func (k *Keyed[K]) All() iter.Seq2[K, throttle.Limiter] {
 		keys := slices.Collect(maps.Keys(k.entries))
 		k.mu.Unlock()
 		for _, key := range keys {
-			e := k.reach(key)
+			e := k.expose(key)
 			if e == nil {
 				continue
 			}
@@ -122,9 +122,9 @@ func (k *Keyed[K]) Delete(key K) {
 
 func (k *Keyed[K]) unmade() bool { return k == nil || k.newLimiter == nil }
 
-// reach returns the entry of key if its limiter has been made. The caller hands that limiter out, so from now on a
+// expose returns the entry of key if its limiter has been made. The caller hands that limiter out, so from now on a
 // pause of it has to keep the entry.
-func (k *Keyed[K]) reach(key K) *entry[K] {
+func (k *Keyed[K]) expose(key K) *entry[K] {
 	if k.unmade() {
 		return nil
 	}
@@ -136,7 +136,8 @@ func (k *Keyed[K]) reach(key K) *entry[K] {
 	return e
 }
 
-// prune drops the keys that have been collected, seldom enough to cost little for each Get. A new map gives the space back.
+// prune drops the keys whose entries have been collected. It runs so seldom that its cost for each Get is constant. It
+// builds a new map, because a map does not shrink.
 func (k *Keyed[K]) prune() {
 	k.untilPrune--
 	if k.untilPrune > 0 {
@@ -148,7 +149,7 @@ func (k *Keyed[K]) prune() {
 			live[key] = e
 		}
 	}
-	k.entries, k.untilPrune = live, len(live)+recent
+	k.entries, k.untilPrune = live, len(live)+minKept
 }
 
 // sweep lets go of up to two of the oldest entries, so that the list shrinks again after a flood.
@@ -175,7 +176,7 @@ func (k *Keyed[K]) push(e *entry[K]) {
 func (k *Keyed[K]) pop() (e *entry[K]) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if len(k.kept) > recent {
+	if len(k.kept) > minKept {
 		e, k.kept[0], k.kept = k.kept[0], nil, k.kept[1:]
 	}
 	return e

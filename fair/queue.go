@@ -32,8 +32,8 @@ func (q *flowQueue) Pop() any {
 	return f
 }
 
-// longWaiting returns a flow that has waited long. It compares only a few, from the given index on, so that the
-// timeouts of a crowd stay cheap.
+// longWaiting returns a flow that has waited long. It compares only a few, from the given index on, so that a
+// timeout costs little even in a long queue.
 func (q flowQueue) longWaiting(from int64) *flow {
 	const sample = 64
 	oldest := q[0]

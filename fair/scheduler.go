@@ -28,17 +28,18 @@ type scheduler struct {
 	epoch, round, arrivals int64
 	contendedRound         int64 // the last round that began with a wait for the parent
 
-	// The highest rate for each unit of weight at which a grant was sized, since the last repricing and the last review.
+	// The highest rate for each unit of weight at which a grant was sized: peakRate since review last resized the
+	// grants, and recentRate since it was last called.
 	peakRate, recentRate float64
-	// The highest active weight at a grant, since the last review and in the time before it.
+	// The highest active weight at a grant, since the last review and between the last two reviews.
 	recentWeight, earlierWeight int64
 }
 
 func (s *scheduler) inHand() int64       { return s.free + s.reserved }
 func (s *scheduler) activeWeight() int64 { return s.queuedWeight + s.reservedWeight }
 
-// rivalWeight is the weight by which turns are sized. A flow that waits for a limit of its own is often not active,
-// but takes its part all the same.
+// rivalWeight is the total weight by which grants are sized. It is the recent peak of the active weight, because a flow
+// that waits for a limit of its own is often not active, but still uses its part of the rate.
 func (s *scheduler) rivalWeight() int64 {
 	return max(s.activeWeight(), s.recentWeight, s.earlierWeight)
 }
@@ -192,7 +193,8 @@ func (s *scheduler) newEpoch() {
 	s.virtualTime = 0
 }
 
-// review reprices the last grant of each waiting flow, if grants have stayed at half their size since the last review.
+// review counts the last grant of each waiting flow as one of the present size, if grants have been below half of their
+// peak size since the last review. Otherwise a flow would wait for minutes after one large grant.
 func (s *scheduler) review() {
 	if s.recentRate < s.peakRate/2 {
 		for _, f := range s.queue {
@@ -214,7 +216,7 @@ func (s *scheduler) forgive(f *flow, n int64) {
 	f.virtualFinish = max(f.virtualFinish, least)
 }
 
-// account counts n bytes against f that it got past the scheduler or, if n is negative, gave back.
+// account counts n bytes against f that it got without being scheduled or, if n is negative, gave back.
 func (s *scheduler) account(f *flow, n int64) {
 	s.refresh(f)
 	if n > 0 {

@@ -26,8 +26,8 @@ type Share struct {
 	made  time.Time
 
 	weight  atomic.Int64
-	callers atomic.Int64     // those that are past the fast path
-	charges atomic.Int64     // how many have come since its last turn
+	callers atomic.Int64     // calls of Take that could not use the fast path and have not returned
+	charges atomic.Int64     // calls of Charge since its last turn
 	turn    interrupt.Mutex  // lets one caller at a time into the group
 	ready   interrupt.Signal // notified when that caller is served or is to lead
 
@@ -115,7 +115,7 @@ func (s *Share) takeInTurn(ctx context.Context, n int) (int, error) {
 		return 0, err
 	}
 	defer s.turn.Unlock()
-	charges := s.charges.Load() // first, so that one during the wait is not taken as paid
+	charges := s.charges.Load() // read before the wait, so that a charge during it stays unpaid
 	got, err := s.group.take(ctx, s, int64(n))
 	if err == nil && charges > 0 {
 		s.charges.Add(-charges)
@@ -140,7 +140,7 @@ func (s *Share) rested() bool {
 	return scheduler.activeWeight() == 0 || scheduler.lag(&s.flow) >= 0
 }
 
-// account records n bytes that the share got past the scheduler or, if n is negative, gave back.
+// account records n bytes that the share got without being scheduled or, if n is negative, gave back.
 func (s *Share) account(n int) {
 	s.bytes.Add(int64(n))
 	s.group.mu.Lock()

@@ -53,8 +53,8 @@ func (w *responseWriter) hasFraming(r *http.Request) bool {
 	return r.ProtoAtLeast(1, 1) && w.Header().Get("Transfer-Encoding") != "identity"
 }
 
-// flushFails reports whether a flush timed out, after which the server sends nothing more and closes the connection.
-// That is better than a hijack, after which the server logs each write of outer middleware.
+// flushFails flushes, and reports whether that timed out, after which the server sends nothing more and closes the
+// connection. That is better than a hijack, after which the server logs each write of outer middleware.
 func (w *responseWriter) flushFails() bool {
 	var timeout net.Error
 	return errors.As(w.control().Flush(), &timeout) && timeout.Timeout()

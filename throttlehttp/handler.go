@@ -43,7 +43,7 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 			bodyLimit = nil // the server discards it
 		}
 		rw := &responseWriter{ResponseWriter: w, sink: sink{stream: stream{w: w}}, limit: throttle.Chain(bodyLimit)}
-		rw.out = throttle.NewConn(&rw.sink, nil, bodyLimit, follow(r, bodyLimit))
+		rw.out = throttle.NewConn(&rw.sink, nil, bodyLimit, contextOption(r, bodyLimit))
 		defer dropDeadlines(rw.out)
 
 		// A deferred call also covers a handler that panics on a failed write, as httputil.ReverseProxy does.
@@ -60,7 +60,7 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 
 		inner := r
 		if read != nil && hasBody(r.Body) {
-			rw.in = throttle.NewConn(stream{ReadCloser: r.Body}, read, nil, follow(r, read))
+			rw.in = throttle.NewConn(stream{ReadCloser: r.Body}, read, nil, contextOption(r, read))
 			defer dropDeadlines(rw.in)
 			inner = withBody(r, rw.in)
 			defer copyResults(r, inner)
@@ -74,8 +74,8 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 	})
 }
 
-// follow has a direction end with the request, unless it has no limit and so must stay as it was.
-func follow(r *http.Request, lim throttle.Limiter) throttle.Option {
+// contextOption makes a limited body fail once the request's context has ended. A body without a limit does not.
+func contextOption(r *http.Request, lim throttle.Limiter) throttle.Option {
 	if lim == nil {
 		return throttle.WithContext(context.Background())
 	}

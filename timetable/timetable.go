@@ -50,7 +50,7 @@ func (t *Timetable) At(instant time.Time) (rate throttle.Rate, paused bool) {
 // which may return an error.
 type Target interface{ SetRate(throttle.Rate) error }
 
-// Apply steers target until ctx ends, and then returns the error of ctx and leaves target as it is. It returns sooner
+// Apply controls target until ctx ends, and then returns the error of ctx and leaves target as it is. It returns sooner
 // if target fails, or if it cannot pause and the timetable does.
 //
 // Apply sets the present value at once and then each new one, so a rate set by hand lasts until the value changes. It

@@ -15,10 +15,10 @@ const (
 	// minChange is the least ratio between two speeds that counts as a difference.
 	minChange = 1.05
 	// After remeasure slow calls, one of the smallest size shows whether the fixed cost is still there. It costs a
-	// whole call, so calls that the fixed cost alone explains count only once, and others doubt times.
-	remeasure = 256
-	doubt     = 8
-	maxSize   = 64 << 20
+	// whole call, so a call that the fixed cost alone explains counts once, and any other unexplainedWeight times.
+	remeasure         = 256
+	unexplainedWeight = 8
+	maxSize           = 64 << 20
 )
 
 // A Call is the record of one read or write.
@@ -67,7 +67,7 @@ func (g *Growth) Part(n, smallest int) int {
 	return (n-1)/parts + 1
 }
 
-// Observe takes in a call that has ended.
+// Observe records a call that has ended.
 func (g *Growth) Observe(c Call) {
 	if c.Bytes == 0 {
 		return
@@ -82,7 +82,7 @@ func (g *Growth) Observe(c Call) {
 		return
 	}
 	if streamBound && c.Busy > g.smallest.Busy*5/4 {
-		g.slowCalls += doubt
+		g.slowCalls += unexplainedWeight
 	} else if streamBound {
 		g.slowCalls++
 	}

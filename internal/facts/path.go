@@ -11,10 +11,10 @@ import (
 type Counter struct {
 	// Spare is zero while anybody waits, and while the limiter is paused or locked. So nobody is overtaken.
 	Spare atomic.Int64
-	// Chunk and Blocked are those of the limiter's State.
+	// Chunk and Blocked have the same values as in the limiter's State.
 	Chunk   atomic.Int64
 	Blocked atomic.Bool
-	// Refund is the limiter's.
+	// Refund is the limiter's Refund method.
 	Refund func(n int)
 }
 

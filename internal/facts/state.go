@@ -44,10 +44,10 @@ func (s State) And(t State) State {
 	}
 }
 
-// shortestWait tells a wait for the rate of a limiter from outside from a wait for its lock.
+// shortestWait is the least time in a limiter from outside that counts as a wait. Less may be spent on its lock.
 const shortestWait = 500 * time.Microsecond
 
-// WaitedSince reports whether the limit made anybody wait since the state was before, which was at start.
+// WaitedSince reports whether the limit made anybody wait between two states: before, read at start, and s.
 func (s State) WaitedSince(before State, start time.Time) bool {
 	return s.Waits != before.Waits || s.Opaque && clock.Since(start) >= shortestWait
 }

@@ -77,8 +77,8 @@ func Answer(ctx context.Context, made time.Time, rested func() bool) error {
 	return nil
 }
 
-// Adopt has the limiters behind take that were not made before since call changed whenever they are paused. They hold
-// on to it, so whoever holds one of them keeps the owner alive too.
+// Adopt registers changed with the limiters behind take, except those made before since. They call it whenever they are
+// paused. They keep a reference to it, so whoever holds one of them also keeps the owner from being collected.
 func Adopt(take func(context.Context, int) (int, error), since time.Time, changed func()) {
 	_, _ = take(ask(since, changed), 0)
 }

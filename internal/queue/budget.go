@@ -22,7 +22,7 @@ type Budget interface {
 	SetRate(rate int64)
 	// Burst is the most that the budget saves up.
 	Burst() int64
-	// Spare is how much may be granted behind the budget's back, to be charged after the next Advance.
+	// Spare is how much may be granted without a call of Grant, to be charged after the next Advance.
 	Spare() int64
 	// Rested reports whether the budget has at least what it started with.
 	Rested() bool

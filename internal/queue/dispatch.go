@@ -8,8 +8,8 @@ import (
 	"github.com/throttle/throttle/internal/clock"
 )
 
-// A crowd keeps the scheduler awake, so the alarm would ring for each waiter in turn. Letting it be as late as it is
-// in an idle process serves them in batches, at a fraction of the cost.
+// With many waiters the Go scheduler never sleeps, so timers are exact and the alarm would ring once for each waiter.
+// From crowd waiters on, it is set for at least a tick. That serves them in batches, at a fraction of the cost.
 const (
 	crowd = 16
 	tick  = time.Millisecond
@@ -62,7 +62,7 @@ func (q *Queue) unlock() {
 	q.publish(chunk)
 	q.mu.Unlock()
 
-	// Only now, because the first thing that a woken caller wants is the mutex.
+	// Notify after the unlock, because a woken caller takes the mutex at once.
 	for served != nil {
 		w := served
 		served = w.next

@@ -13,7 +13,7 @@ type published struct {
 	rate    atomic.Int64
 	batch   atomic.Int64
 	waiters atomic.Int64
-	waits   atomic.Int64 // those that began, and those that ended
+	waits   atomic.Int64 // the number of waits that have begun, plus the number that have ended
 	paused  atomic.Bool
 	held    atomic.Int64 // granted to callers that now wait for another limiter
 }

@@ -27,7 +27,7 @@ var ErrNotMade = errors.New("a nil or zero limiter limits nothing and cannot be 
 // A Queue is a throttle.Limiter. A nil *Queue limits nothing.
 //
 // Nothing is reserved for a waiter: its grant is sized and taken when it is first in line and due. So one that
-// leaves costs the others nothing, and a new rate has no old promises to honour. Every change happens between lock
+// leaves costs the others nothing, and a new rate applies to every waiter at once. Every change happens between lock
 // and unlock, and unlock always serves whoever is due and sets the alarm for the rest, so no wake-up can be lost.
 type Queue struct {
 	published published

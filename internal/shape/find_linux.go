@@ -67,7 +67,7 @@ func ShrinkFirstWindow(raw syscall.RawConn) error {
 }
 
 // Drain waits until pacing no longer holds back bytes that were written to c, which a reset would discard. It gives up
-// when they have had their time, since the peer may not be reading.
+// after twice drainTime, since the peer may not be reading.
 func Drain(c syscall.Conn) {
 	const poll, closed = 5 * time.Millisecond, 7 // TCP_CLOSE
 	s := openTCP(c)

@@ -28,16 +28,16 @@ type receiver struct {
 	socket
 	maxWindow int // the most that SO_RCVBUF accepts, which is net.core.rmem_max
 
-	window  int  // zero while the kernel tunes the buffer
-	largest int  // the most that the connection ever had
-	lifted  bool // the buffer was handed back, and has not been taken again
+	window     int  // zero while the kernel tunes the buffer
+	largest    int  // the most that the connection ever had
+	handedBack bool // the buffer was handed back, and has not been taken again
 
 	rate     float64
 	rtt      time.Duration
 	belowFor time.Duration // since the limit last made anybody wait
 }
 
-// newReceiver returns nil if the kernel could not be given the buffer back.
+// newReceiver returns nil if the kernel lacks SO_BUF_LOCK, without which autotuning could not be turned on again.
 func newReceiver(s socket, maxWindow int) *receiver {
 	if !setLock(s, locked(s)) {
 		return nil
@@ -95,12 +95,12 @@ func (r *receiver) adjust(limit int64, recent traffic) {
 	case r.set(receiveBuffer, window):
 		// The kernel changes the clamp by itself, and does not raise it with the buffer.
 		r.set(windowClamp, 2*window)
-		r.window, r.lifted = window, false
+		r.window, r.handedBack = window, false
 	}
 }
 
 // measure updates the rate and the round trip. While the limit binds, both are slow to rise: a burst would otherwise
-// raise the window, and so the next burst, until the link's queue is full. Below the limit, getting there comes first.
+// raise the window, and so the next burst, until the link's queue is full. Below the limit, both rise at once.
 func (r *receiver) measure(limit int64, recent traffic, info tcpInfo) {
 	r.belowFor += recent.elapsed
 	weight := 1.0
@@ -110,7 +110,7 @@ func (r *receiver) measure(limit int64, recent traffic, info tcpInfo) {
 	}
 	r.rate = min(r.rate+(recent.rate(limit)-r.rate)*weight, float64(limit))
 	if r.belowFor >= settleTime && r.unread() == 0 {
-		r.rtt = info.receiveRTT // a queue on the path keeps the reader short
+		r.rtt = info.receiveRTT // the reader is short of data, so allow for the queues on the path
 	}
 	r.rtt = max(info.minRTT, min(r.rtt, info.receiveRTT))
 }
@@ -118,12 +118,12 @@ func (r *receiver) measure(limit int64, recent traffic, info tcpInfo) {
 // handBack lets the kernel tune the buffer again, starting from at least window. Autotuning grows a buffer only when a
 // connection is faster than it ever was, so it has to start from the largest.
 func (r *receiver) handBack(window int) {
-	setByUser := r.window == 0 && !r.lifted && locked(r)
-	if setByUser || r.lifted && window <= r.largest {
+	setByUser := r.window == 0 && !r.handedBack && locked(r)
+	if setByUser || r.handedBack && window <= r.largest {
 		return
 	}
 	r.largest = max(r.largest, window)
-	r.window, r.lifted = 0, true
+	r.window, r.handedBack = 0, true
 	setLock(r, false)
 	// The kernel enlarges an unlocked buffer to hold the low-water mark, also beyond net.core.rmem_max.
 	if mark, ok := r.get(receiveLowWater); ok && r.set(receiveLowWater, r.largest) {

@@ -81,7 +81,7 @@ func (s *Shaper) step(state facts.State) {
 	s.recent.elapsed, s.recent.atLimit = now.Sub(s.since), state.Waits != s.waits
 	// A large change applies at once. A cluster's node has a slightly different rate at each of its calls.
 	changed := s.limit == 0 || limit/2 > s.limit || s.limit/2 > limit || limit == facts.Unlimited
-	// A period limiter spends its whole budget in a moment, so bytes count as time too.
+	// A period limiter spends its whole budget in a moment, so also adjust after two intervals' worth of bytes.
 	interval := s.policy.interval()
 	if changed || s.recent.elapsed >= interval || float64(s.recent.bytes) >= 2*float64(limit)*interval.Seconds() {
 		s.policy.adjust(limit, s.recent)
