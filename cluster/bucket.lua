@@ -16,8 +16,9 @@ local SECOND = 1000000
 local BURST, PLAN_EVERY, NODE_LIFE, KEY_LIFE = 100000, 25000, 400000, 60 * SECOND
 
 local key, operation, node = KEYS[1], ARGV[1], 'node:' .. (ARGV[2] or '')
-local version, set_rate, paused, at, clock, tokens, summed, least, part, nodes, reserved, stored = unpack(redis.call(
-  'HMGET', key, 'version', 'rate', 'paused', 'at', 'clock', 'tokens', 'summed', 'least', 'part', 'nodes', 'reserved', node))
+local version, set_rate, paused, at, clock, tokens, debt_rate, summed, least, part, nodes, reserved, stored = unpack(
+  redis.call('HMGET', key,
+    'version', 'rate', 'paused', 'at', 'clock', 'tokens', 'debt_rate', 'summed', 'least', 'part', 'nodes', 'reserved', node))
 
 if not version and redis.call('EXISTS', key) == 1 then
   return redis.error_reply('THROTTLE the key holds a hash that is not a limit; choose another name')
@@ -137,11 +138,17 @@ local burst = math.max(2, bytes_in(BURST))
 local share = ahead > 0 and math.max(0, math.min(part, 1 - reserved_by_others, wanted_rate / rate)) or 0
 local reservation = math.max(share, math.min(last_part, using))
 
+-- A node that lowers its reservation can leave the bucket in debt. When the rate falls, the debt falls with it, so that
+-- it takes no longer to pay. Otherwise one second's debt at 1 GB/s would stop all nodes for 1,000 s at 1 MB/s.
+tokens = tonumber(tokens) or burst
+if tokens < 0 and debt_rate then
+  tokens = tokens * math.min(1, rate / tonumber(debt_rate))
+end
+
 -- The bucket fills at the part of the rate that nobody has reserved. A node with a reservation adds what that has earned
 -- since its last call, and an advance for the time that it is ahead, less the advance that it had before.
 local advance = reservation * ahead
 local deposit = bytes_in(advance - last_advance)
-tokens = tonumber(tokens) or burst
 if not paused then
   tokens = tokens + bytes_in(unreserved * elapsed)
   deposit = deposit + bytes_in(last_part * (clock - (tonumber(last_call) or clock)))
@@ -167,6 +174,9 @@ end
 local record = string.format('%.0f %.0f %s %s %.0f %.9g %.0f %.0f',
   clock + 2 * ahead, serial, configured, demand, grant + replayed, reservation, advance, clock)
 local changes = {'at', now, 'clock', clock, 'tokens', tokens, 'reserved', reserved_by_others + reservation, node, record}
+if tokens < 0 then
+  changes = {'debt_rate', rate_text, unpack(changes)}
+end
 if plans then
   changes = {'summed', clock, 'least', least, 'part', part, 'nodes', nodes, unpack(changes)}
 end

@@ -255,3 +255,19 @@ func TestTheFirstNodeToFindTheServerAgainKeepsToItsShare(t *testing.T) {
 		eachGets(t, rate/2, 1500*ms, all...)
 	})
 }
+
+// A far node that lowers its reservation can leave the bucket in debt, by a second or so of the rate at that time.
+func TestADebtFromAHigherRateDoesNotStallALowerOne(t *testing.T) {
+	for _, higher := range []throttle.Rate{100 * rate, throttle.Unlimited} {
+		virtual(t, func(t *testing.T, b *bridge) {
+			m, operator := join(b.over(500*ms), rate).write(t.Context(), throttle.MiB, 10*ms), join(b, 1)
+			time.Sleep(3 * time.Second)
+			testkit.OK(operator.SetRate(higher))
+			time.Sleep(600 * ms)
+			testkit.OK(operator.ResetRate())
+			time.Sleep(time.Second)
+			staysBelow(t, 3, m)
+			eachGets(t, rate, 3*time.Second, m)
+		})
+	}
+}
