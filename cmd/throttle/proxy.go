@@ -132,6 +132,12 @@ func (m *proxyMode) startService(announce bool) (*service, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--client: %w", err)
 	}
+	if allowed := defaultMaxConns(); m.maxConns > allowed {
+		// Otherwise clients could take every descriptor, and each would wait for ever for one to reach its target.
+		warn(fmt.Errorf("--max-conns is %d, but the descriptor limit allows only %d connections at a time; raise it with ulimit -n",
+			m.maxConns, allowed))
+		m.maxConns = allowed
+	}
 	if announce && !m.quiet {
 		m.announcer = new(announcer)
 	}

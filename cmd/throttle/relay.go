@@ -15,7 +15,10 @@ import (
 const patience = 500 * time.Millisecond
 
 // A relay copies between a client and its target, in both directions.
-type relay struct{ near, far *end }
+type relay struct {
+	near, far *end
+	checking  atomic.Bool // a call of resetIfClientIsDead is under way
+}
 
 // An end is one of the two connections of a relay.
 type end struct {
@@ -36,6 +39,9 @@ func newEnd(c *net.TCPConn, write throttle.Limiter, opts []throttle.Option) *end
 // stream for a whole one.
 func resetOnClose(c *net.TCPConn) { _ = c.SetLinger(0) }
 
+// flushOnClose undoes resetOnClose, so that the kernel still sends what it holds when c is closed.
+func flushOnClose(c *net.TCPConn) { _ = c.SetLinger(-1) }
+
 // run sends early to the target, and then copies until both have finished sending or one of them fails. It reports
 // whether both streams were whole.
 func (r *relay) run(early []byte) (whole bool) {
@@ -53,7 +59,7 @@ func (r *relay) run(early []byte) (whole bool) {
 	<-r.far.written
 	for _, e := range []*end{r.near, r.far} {
 		if e.shut.Load() {
-			_ = e.conn.SetLinger(-1) // so that the kernel still sends what it holds
+			flushOnClose(e.conn)
 		}
 		_ = e.out.Close()
 	}
@@ -68,8 +74,17 @@ func (r *relay) reset() {
 // uploading reports whether the target has yet to get the end of what the client sends.
 func (r *relay) uploading() bool { return !isClosed(r.far.written) }
 
+// resetIfClientIsDead tries an empty write to the client. That waits behind a real write for as long as the client does
+// not read, so only one call at a time makes it.
 func (r *relay) resetIfClientIsDead() {
-	if !r.near.alive() && !r.near.shut.Load() { // our own half-close fails the write too
+	if r.checking.Swap(true) {
+		return
+	}
+	defer r.checking.Store(false)
+	_, err := r.near.conn.Write(nil)
+	// After our own half-close every write fails, and only ECONNRESET shows a dead client. The kernel reports that once,
+	// so a later read would see a clean end.
+	if errors.Is(err, syscall.ECONNRESET) || err != nil && !r.near.shut.Load() {
 		r.reset()
 	}
 }
