@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
@@ -9,7 +10,9 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/http/httputil"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +25,7 @@ type httpProxy struct {
 	*service
 	password  string
 	used      atomic.Bool
+	uploads   atomic.Int64 // request bodies, and single writes, that plain requests have yet to deliver
 	transport *http.Transport
 }
 
@@ -40,6 +44,11 @@ func (p *httpProxy) url(addr net.Addr) string {
 }
 
 func (p *httpProxy) close() { p.transport.CloseIdleConnections() }
+
+// delivered reports whether the targets have all that the clients have sent.
+func (p *httpProxy) delivered() bool {
+	return p.uploads.Load() == 0 && !slices.ContainsFunc(p.relays(), (*relay).uploading)
+}
 
 // serve accepts clients until ctx ends.
 func (p *httpProxy) serve(ctx context.Context, ln net.Listener) {
@@ -74,19 +83,47 @@ func (p *httpProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	p.used.Store(true)
-	switch client := clientOf(r.Context()); {
-	case r.Method == http.MethodConnect:
-		defer p.release(client) // the server does not report the end of a connection that was hijacked
-		p.tunnel(w, r)
-	case r.Header.Get("Upgrade") != "":
-		defer p.release(client)
-		p.forward(w, r)
-	default:
-		// If the body is cut, forward panics, and the connection is reset. On HTTP/1.0 nothing else would show that.
-		_ = client.SetLinger(0)
-		p.forward(w, r)
-		_ = client.SetLinger(-1)
+	client := clientOf(r.Context())
+	response := &hijackRecorder{ResponseWriter: w}
+	defer func() {
+		if response.hijacked { // the server does not report the end of such a connection
+			p.release(client)
+		}
+	}()
+	if r.Method == http.MethodConnect {
+		p.tunnel(response, r)
+		return
 	}
+	// If the body is cut, forward panics, and the connection is reset. On HTTP/1.0 nothing else would show that.
+	resetOnClose(client)
+	p.forward(response, r)
+	flushOnClose(client)
+}
+
+// A hijackRecorder notes whether its connection was hijacked, for a tunnel or for an upgrade to another protocol.
+type hijackRecorder struct {
+	http.ResponseWriter
+	hijacked bool
+}
+
+func (h *hijackRecorder) Unwrap() http.ResponseWriter { return h.ResponseWriter }
+
+func (h *hijackRecorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	c, buffered, err := http.NewResponseController(h.ResponseWriter).Hijack()
+	if err != nil {
+		return nil, nil, err
+	}
+	h.hijacked = true
+	return hijackedConn{c.(*net.TCPConn)}, buffered, nil
+}
+
+// A hijackedConn is reset by Close unless CloseWrite came first. After an upgrade, httputil.ReverseProxy calls CloseWrite
+// only if the target's stream was whole.
+type hijackedConn struct{ *net.TCPConn }
+
+func (c hijackedConn) CloseWrite() error {
+	flushOnClose(c.TCPConn)
+	return c.TCPConn.CloseWrite()
 }
 
 func badGateway(w http.ResponseWriter, _ *http.Request, err error) {
@@ -107,11 +144,16 @@ func (p *httpProxy) tunnel(w http.ResponseWriter, r *http.Request) {
 	}
 	_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n") // the relay meets any failure again
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
-	p.relay(client.(*net.TCPConn), target.(*net.TCPConn), r.Host, early)
+	p.relay(clientOf(r.Context()), target.(*net.TCPConn), r.Host, early)
 }
 
 // forward passes on a plain request as it is.
 func (p *httpProxy) forward(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		ctx, finish := p.trackUpload(r.Context())
+		defer finish()
+		r = r.WithContext(ctx)
+	}
 	w.Header()["Content-Type"] = nil // or the server would guess one
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	(&httputil.ReverseProxy{
@@ -125,6 +167,21 @@ func (p *httpProxy) forward(w http.ResponseWriter, r *http.Request) {
 	}).ServeHTTP(w, r)
 }
 
+// trackUpload counts a request as an upload until its body is written or finish is called. The context that it returns
+// ends graceTime after the request's own, because a client may close while the end of its body still waits for the limit.
+func (p *httpProxy) trackUpload(request context.Context) (ctx context.Context, finish func()) {
+	p.uploads.Add(1)
+	written := sync.OnceFunc(func() { p.uploads.Add(-1) })
+	ctx, cancel := context.WithCancel(context.WithoutCancel(request))
+	stop := context.AfterFunc(request, func() { time.AfterFunc(graceTime, cancel) })
+	trace := &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { written() }}
+	return httptrace.WithClientTrace(ctx, trace), func() {
+		stop()
+		cancel()
+		written()
+	}
+}
+
 // dialLimited makes a connection for plain requests.
 func (p *httpProxy) dialLimited(ctx context.Context, network, address string) (net.Conn, error) {
 	target, err := p.dial(ctx, network, address)
@@ -133,7 +190,8 @@ func (p *httpProxy) dialLimited(ctx context.Context, network, address string) (n
 	}
 	client, start := clientOf(ctx), time.Now()
 	up, down := p.limitsOf(client)
-	c := &countedConn{Conn: throttle.NewConn(target, down, up, p.flags.options()...)}
+	limited := throttle.NewConn(target, down, up, p.flags.options()...)
+	c := &countedConn{Conn: limited, closeWrite: limited.CloseWrite, writing: &p.uploads}
 	c.closed = sync.OnceFunc(func() { p.logClosed(client, address, c.written.Load(), c.read.Load(), start) })
 	return c, nil
 }
@@ -142,6 +200,8 @@ func (p *httpProxy) dialLimited(ctx context.Context, network, address string) (n
 type countedConn struct {
 	net.Conn
 	read, written atomic.Int64
+	writing       *atomic.Int64 // raised during each Write
+	closeWrite    func() error
 	closed        func()
 }
 
@@ -152,10 +212,14 @@ func (c *countedConn) Read(b []byte) (int, error) {
 }
 
 func (c *countedConn) Write(b []byte) (int, error) {
+	c.writing.Add(1)
+	defer c.writing.Add(-1)
 	n, err := c.Conn.Write(b)
 	c.written.Add(int64(n))
 	return n, err
 }
+
+func (c *countedConn) CloseWrite() error { return c.closeWrite() }
 
 func (c *countedConn) Close() error {
 	defer c.closed()

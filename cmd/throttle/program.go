@@ -73,7 +73,7 @@ func (m *proxyMode) runProgram(args []string) error {
 	state, err := runWithSignals(args, programEnvironment(proxy.url(ln.Addr())))
 	stop()
 	// What the program wrote just before its end may still be waiting for the limit.
-	delivered := s.stop(func() bool { return !slices.ContainsFunc(s.relays(), (*relay).uploading) })
+	delivered := s.stop(proxy.delivered)
 	proxy.close()
 	switch {
 	case err != nil:

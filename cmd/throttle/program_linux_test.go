@@ -229,3 +229,88 @@ func TestCurlRunsUnderTheLimit(t *testing.T) {
 	})
 	testkit.Within(t, "time", took, 500*time.Millisecond, time.Minute)
 }
+
+func TestAPlainUploadIsDeliveredAfterTheProgramHasEnded(t *testing.T) {
+	t.Parallel()
+	data := string(testkit.Data(10_000))
+	for header, body := range map[string]string{
+		"Content-Length: 10000":      data,
+		"Transfer-Encoding: chunked": fmt.Sprintf("%x\r\n%s\r\n0\r\n\r\n", len(data), data),
+	} {
+		p, begun, got := startProgram(t, "-L50kB"), make(chan struct{}), make(chan error, 1)
+		target := serve(t, func(c *net.TCPConn) {
+			r := testkit.Must(http.ReadRequest(bufio.NewReader(c)))
+			close(begun)
+			_, err := io.ReadAll(r.Body)
+			got <- err
+			_, _ = io.Copy(io.Discard, c) // it never answers
+		})
+		c := p.request(t, "PUT http://"+target+"/ HTTP/1.1\r\nHost: "+target+"\r\n"+header, body)
+		<-begun
+		testkit.OK(c.Close())
+		if said, err := p.end(t), <-got; said != "" || err != nil {
+			t.Errorf("%s: the target got %v, and the command said %q", header, err, said)
+		}
+	}
+}
+
+const switched = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: raw\r\n\r\n"
+
+// upgrade returns a connection to target that has left HTTP, and the reader of what follows the response.
+func (p program) upgrade(t *testing.T, target string) (*net.TCPConn, io.Reader) {
+	c := p.request(t, "GET http://"+target+"/ HTTP/1.1\r\nHost: "+target+"\r\nConnection: Upgrade\r\nUpgrade: raw", "")
+	in := bufio.NewReader(c)
+	testkit.Must(http.ReadResponse(in, nil))
+	return c, in
+}
+
+func TestACutStreamOfAnUpgradedConnectionEndsInAReset(t *testing.T) {
+	t.Parallel()
+	for name, resets := range map[string]bool{"the target resets": true, "the target closes": false} {
+		target := serve(t, func(c *net.TCPConn) {
+			testkit.Must(http.ReadRequest(bufio.NewReader(c)))
+			testkit.Must(io.WriteString(c, switched))
+			testkit.Must(c.Read(make([]byte, 1)))
+			testkit.Must(io.WriteString(c, "data"))
+			if resets {
+				resetOnClose(c)
+			}
+		})
+		c, in := startProgram(t).upgrade(t, target)
+		testkit.Must(c.Write([]byte("x")))
+		if got, err := io.ReadAll(in); errors.Is(err, syscall.ECONNRESET) != resets || !resets && string(got) != "data" {
+			t.Errorf("%s: the program got %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestAnUpgradedConnectionPassesOnAHalfClose(t *testing.T) {
+	t.Parallel()
+	target := serve(t, func(c *net.TCPConn) {
+		testkit.Must(http.ReadRequest(bufio.NewReader(c)))
+		testkit.Must(io.WriteString(c, switched))
+		echoAtEnd(c)
+	})
+	c, in := startProgram(t).upgrade(t, target)
+	testkit.Must(c.Write([]byte("data")))
+	testkit.OK(c.CloseWrite())
+	if got, err := io.ReadAll(in); string(got) != "data" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestAnUpgradeThatIsDeclinedKeepsItsSlot(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(echoBody))
+	defer server.Close()
+	p, get := startProgram(t, "--max-conns=1"), "GET "+server.URL+"/ HTTP/1.1\r\nHost: "+server.Listener.Addr().String()
+	first := p.request(t, get+"\r\nConnection: Upgrade\r\nUpgrade: h2c", "")
+	testkit.Must(http.ReadResponse(bufio.NewReader(first), nil))
+	second := p.request(t, get, "")
+	testkit.OK(second.SetReadDeadline(time.Now().Add(200 * time.Millisecond)))
+	if _, err := second.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("the second client got %v", err)
+	}
+	testkit.OK(errors.Join(first.Close(), second.SetReadDeadline(time.Now().Add(20*time.Second))))
+	testkit.Must(second.Read(make([]byte, 1)))
+}
