@@ -73,7 +73,7 @@ func (m *proxyMode) runProgram(args []string) error {
 	state, err := runWithSignals(args, programEnvironment(proxy.url(ln.Addr())))
 	stop()
 	// What the program wrote just before its end may still be waiting for the limit.
-	delivered := s.stop(proxy.delivered)
+	delivered := s.stop(proxy.delivered, (*relay).resetUnlessUploaded)
 	proxy.close()
 	switch {
 	case err != nil:

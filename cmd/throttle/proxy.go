@@ -109,7 +109,7 @@ func (m *proxyMode) runPort() error {
 		go s.passOn(client, to)
 	}
 	stop() // a second SIGTERM ends the process at once
-	s.stop(func() bool { return len(s.slots) == 0 })
+	s.stop(func() bool { return len(s.slots) == 0 }, (*relay).reset)
 	return nil
 }
 

@@ -71,6 +71,14 @@ func (r *relay) reset() {
 	r.far.reset()
 }
 
+// resetUnlessUploaded is reset, except that the kernel goes on sending an upload of which it holds the end.
+func (r *relay) resetUnlessUploaded() {
+	if r.far.shut.Load() {
+		flushOnClose(r.far.conn)
+	}
+	r.reset()
+}
+
 // uploading reports whether the target has yet to get the end of what the client sends.
 func (r *relay) uploading() bool { return !isClosed(r.far.written) }
 

@@ -168,11 +168,11 @@ func (s *service) dropDeadClients() {
 	}
 }
 
-// stop waits up to graceTime for finished, and reports whether that came. It then resets the connections that are left.
-func (s *service) stop(finished func() bool) bool {
+// stop waits up to graceTime for finished, and reports whether that came. It then calls cut for each relay that is left.
+func (s *service) stop(finished func() bool, cut func(*relay)) bool {
 	inTime := awaitCondition(graceTime, finished)
 	for _, r := range s.relays() {
-		r.reset()
+		cut(r)
 	}
 	awaitCondition(time.Second, func() bool { return len(s.relays()) == 0 }) // for their lines in the log
 	leave(s.totals)

@@ -226,3 +226,18 @@ func TestMaxConnsIsHeldToTheDescriptorLimit(t *testing.T) {
 	wg.Wait()
 	stderr.await(t, "allows only 16 connections")
 }
+
+func TestAWholeUploadReachesATargetThatReadsLate(t *testing.T) {
+	t.Parallel()
+	r, up, client, target := startRelay(t)
+	testkit.OK(errors.Join(r.far.conn.SetWriteBuffer(throttle.MiB), up.SetRate(throttle.Unlimited)))
+	up.Resume()
+	const size = 250_000 // more than the target's buffer holds
+	testkit.Must(client.Write(make([]byte, size)))
+	testkit.OK(client.Close())
+	testkit.Eventually(t, "the kernel has the whole upload", r.far.shut.Load)
+	r.resetUnlessUploaded()
+	if got, err := io.ReadAll(target); len(got) != size || err != nil {
+		t.Errorf("the target got %d bytes, and %v", len(got), err)
+	}
+}
