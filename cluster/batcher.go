@@ -29,13 +29,13 @@ const (
 // the ceiling.
 type batcher struct {
 	client redis.Scripter
-	shared bool
+	shared bool // it is in batchers, which needs a client that can be a map key
 
 	mu        sync.Mutex
 	nodes     int
 	queue     []*call
 	sending   bool
-	inFlight  int // calls
+	inFlight  int // calls that were sent and have no result yet
 	nextBatch time.Time
 	roundTrip time.Duration // of the latest batch that was answered
 }
@@ -168,7 +168,7 @@ func (b *batcher) send(batch []*call, roundTrip time.Duration) {
 			b.mu.Lock()
 			b.inFlight -= len(results)
 			if results[0].Err() == nil {
-				b.roundTrip = believed(clock.Since(start), b.roundTrip)
+				b.roundTrip = clampLatency(clock.Since(start), b.roundTrip)
 			}
 			b.mu.Unlock()
 			for i, c := range group.calls {

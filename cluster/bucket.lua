@@ -27,6 +27,10 @@ elseif version and version ~= VERSION then
     ', and this release knows only ' .. VERSION .. '; upgrade, or choose another name')
 end
 
+local function parse_demand(text)
+  return tonumber(text) < 0 and math.huge or tonumber(text)
+end
+
 local function keep_or_expire(has_settings, life)
   if has_settings then
     redis.call('PERSIST', key)
@@ -55,26 +59,27 @@ local now = time[1] * SECOND + time[2]
 local elapsed = math.max(0, now - (tonumber(at) or now))
 clock = (tonumber(clock) or 0) + elapsed
 
+-- lower returns the lower of two rates, of which the first may be missing.
 local function lower(a, b)
   return a and tonumber(a) <= tonumber(b) and a or b
 end
 
--- survey reads the records of the other nodes. It returns the demands of the living, their lowest configured rate, the
--- sum of their reservations, and the fields of the dead.
-local function survey()
-  local fields, demands, lowest, sum, dead = redis.call('HGETALL', key), {}, nil, 0, {}
+-- read_others reads the records of the other nodes. For those that have not expired, it returns their demands, their
+-- lowest configured rate and the sum of their reservations. It also returns the fields of the expired ones.
+local function read_others()
+  local fields, demands, lowest, sum, expired = redis.call('HGETALL', key), {}, nil, 0, {}
   for i = 1, #fields, 2 do
     if fields[i] ~= node and string.sub(fields[i], 1, 5) == 'node:' then
       local seen, its_rate, its_demand, its_part = string.match(fields[i + 1], '^(%S+) %S+ (%S+) (%S+) %S+ ?(%S*)')
       if clock - tonumber(seen) > NODE_LIFE then
-        dead[#dead + 1] = fields[i]
+        expired[#expired + 1] = fields[i]
       else
-        demands[#demands + 1] = tonumber(its_demand) < 0 and math.huge or tonumber(its_demand)
+        demands[#demands + 1] = parse_demand(its_demand)
         lowest, sum = lower(lowest, its_rate), sum + (tonumber(its_part) or 0)
       end
     end
   end
-  return demands, lowest, sum, dead
+  return demands, lowest, sum, expired
 end
 
 local function reply(grant, rate_text, pace)
@@ -83,7 +88,7 @@ local function reply(grant, rate_text, pace)
 end
 
 if operation == 'get' then
-  local demands, lowest = survey()
+  local demands, lowest = read_others()
   part, nodes = 0, #demands
   return reply(0, set_rate or lowest or '0', 0)
 end
@@ -91,7 +96,7 @@ end
 local serial, configured, demand = tonumber(ARGV[3]), ARGV[4], ARGV[5]
 local want, held, ahead, using = string.match(ARGV[6], '^(%S+) ?(%S*) ?(%S*) ?(%S*)')
 want, held, ahead, using = tonumber(want), tonumber(held) or 0, tonumber(ahead) or 0, tonumber(using) or 0
-local leaving, wanted_rate = operation == 'leave', tonumber(demand) < 0 and math.huge or tonumber(demand)
+local leaving, wanted_rate = operation == 'leave', parse_demand(demand)
 
 local last_serial, last_grant, last_part, last_advance, last_call =
   string.match(stored or '', '^%S+ (%S+) %S+ %S+ (%S+) ?(%S*) ?(%S*) ?(%S*)')
@@ -110,12 +115,12 @@ end
 reserved = tonumber(reserved) or 0
 local unreserved, reserved_by_others = math.max(0, 1 - reserved), math.max(0, reserved - last_part)
 
--- The plan is the largest part of the rate that a node can have when no node gets more than it uses and all the others
--- get the same. It reads every node, so it is made on a timer and not for each call.
-local plans, dead = leaving or not summed or clock - tonumber(summed) >= PLAN_EVERY, {}
-if plans then
+-- The plan divides the rate by max-min fairness: light nodes get their demand, and each other node gets `part` of the
+-- rate. That reads every record, so it is done once in PLAN_EVERY and when a node leaves, and not for each call.
+local replanning, expired = leaving or not summed or clock - tonumber(summed) >= PLAN_EVERY, {}
+if replanning then
   local demands
-  demands, least, reserved_by_others, dead = survey()
+  demands, least, reserved_by_others, expired = read_others()
   if not leaving or #demands == 0 then
     demands[#demands + 1], least = wanted_rate, lower(least, configured)
   end
@@ -156,6 +161,7 @@ end
 local before = math.min(burst, tokens)
 tokens = before + deposit - math.min(0, want)
 
+-- The grant fills the node's lease at most. It takes no more than the node's part of the bucket, plus its deposit.
 local lease = bytes_in(BURST + ahead)
 local room = math.min(math.max(2, lease * part) - held, math.max(2, burst * part) + math.max(0, deposit))
 local grant = math.floor(math.max(0, math.min(want, tokens, room)))
@@ -165,6 +171,7 @@ local grant = math.floor(math.max(0, math.min(want, tokens, room)))
 local unused = math.max(0, math.min(tokens - grant - before, bytes_in(advance)))
 tokens, advance = math.min(burst, tokens - grant - unused), advance - unused / rate * SECOND
 
+-- A busy node with a reservation is paced at its share, or faster if it holds enough bytes for a whole lease of that.
 local pace = part
 if ahead > 0 and wanted_rate == math.huge then
   pace = math.min(part, math.max(share, (held + grant + replayed) / lease))
@@ -177,7 +184,7 @@ local changes = {'at', now, 'clock', clock, 'tokens', tokens, 'reserved', reserv
 if tokens < 0 then
   changes = {'debt_rate', rate_text, unpack(changes)}
 end
-if plans then
+if replanning then
   changes = {'summed', clock, 'least', least, 'part', part, 'nodes', nodes, unpack(changes)}
 end
 if not version then
@@ -193,12 +200,12 @@ if type(written) == 'table' and written.err then
   return reply(0, rate_text, 0) .. ' OOM'
 end
 if leaving then
-  dead[#dead + 1] = node
+  expired[#expired + 1] = node
 end
-for _, field in ipairs(dead) do
+for _, field in ipairs(expired) do
   redis.call('HDEL', key, field)
 end
-if plans then
+if replanning then
   keep_or_expire(set_rate or paused, KEY_LIFE + 2 * ahead)
 end
 return reply(grant + replayed, rate_text, pace)

@@ -25,9 +25,9 @@ type Limiter struct {
 	store    store
 	q        *queue.Queue
 	node     node                    // guarded by q
-	renewer  atomic.Pointer[renewer] // the latest
+	renewer  atomic.Pointer[renewer] // the one that was started last
 	failure  atomic.Pointer[error]   // the latest refusal
-	reported news
+	reported reportedStatus          // only the renewer uses it
 }
 
 // New returns a node of the limit that is kept under key. The client may be a redis.Client, with or without Sentinel,
@@ -54,7 +54,7 @@ func New(client redis.Scripter, key string, rate throttle.Rate, opts ...Option) 
 	}
 	l := &Limiter{store: store{client, key, rand.Text()[:12]}, node: node{settings: s, configured: rate}}
 	l.node.lease = lease{scale: 1, metered: true, start: l.startRenewer, recheck: func() { l.renewer.Load().wake() }}
-	l.node.pace = int64(l.node.settle())
+	l.node.pace = int64(l.node.syncLease())
 	l.q = queue.New(&l.node.lease, throttle.Rate(l.node.pace), clock.NewAlarm)
 	return l, nil
 }
@@ -68,12 +68,12 @@ func (l *Limiter) queue() *queue.Queue {
 	return l.q
 }
 
-// Take implements [throttle.Limiter]. It fails if Redis refuses for a reason that will not pass, such as a wrong
+// Take implements [throttle.Limiter]. It fails if Redis refuses for a permanent reason, such as a wrong
 // password, a key of another type or a closed client. With n <= 0 it goes by what the node already knows.
 func (l *Limiter) Take(ctx context.Context, n int) (int, error) {
 	granted, err := l.queue().Take(ctx, n)
 	if n > 0 && granted == 0 && err == nil {
-		return 0, *l.failure.Load()
+		return 0, *l.failure.Load() // the lease grants nothing only while the node is refused
 	}
 	return granted, err
 }
@@ -95,7 +95,7 @@ func (l *Limiter) Rate() throttle.Rate {
 	if l.queue() == nil {
 		return throttle.Unlimited
 	}
-	return l.update(func(*node, int) {}).Rate
+	return l.status().Rate
 }
 
 // A Snapshot is what Redis holds for a key at one moment.
@@ -105,7 +105,7 @@ type Snapshot struct {
 	// Overridden is set if Rate comes from [Limiter.SetRate], and not from the configured rates of the nodes.
 	Overridden bool
 	Paused     bool
-	Nodes      int // that are in use
+	Nodes      int // the number of nodes in use
 }
 
 // Inspect reads the key from Redis. It changes nothing, and does not count as a use of this node.
@@ -139,13 +139,14 @@ func (l *Limiter) Resume() error {
 	return l.set("paused", "", func(n *node) { n.reply.paused = false })
 }
 
-func (l *Limiter) set(field, value string, atOnce func(*node)) error {
+// set stores a field in Redis. If that succeeds, it applies the change to this node without waiting for its next call.
+func (l *Limiter) set(field, value string, apply func(*node)) error {
 	if l.queue() == nil {
 		return fmt.Errorf("cluster: %w", queue.ErrNotMade)
 	}
 	err := l.store.set(field, value)
 	if err == nil {
-		l.update(func(n *node, _ int) { atOnce(n) })
+		l.update(func(n *node, _ int) { apply(n) })
 	}
 	return err
 }

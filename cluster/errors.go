@@ -15,7 +15,7 @@ var (
 	errOutOfMemory = errors.New("OOM: Redis is at its maxmemory, and refuses writes")
 )
 
-// A refusal is a failure that waiting will not mend.
+// A refusal is a permanent failure, such as a wrong password.
 type refusal struct{ error }
 
 func (r refusal) Unwrap() error { return r.error }

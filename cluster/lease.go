@@ -18,28 +18,29 @@ const (
 // that Redis granted. The pace keeps the flow even between two calls, and the stock keeps the total.
 type lease struct {
 	pace    int64
-	scale   int64 // of the chunk and the burst
+	scale   int64 // multiplies the chunk and the burst
 	metered bool  // if not, the bucket fills also when the stock is used up
 	paused  bool
-	failed  bool // every caller is sent away with nothing
+	failed  bool // Redis refuses, so every request is granted zero bytes at once
 
 	now            time.Duration
 	stock, balance amount.Amount
-	charged        bool
+	charged        bool // Charge was called since the last grant
 
-	awake   bool          // a goroutine renews the lease
-	lastUse time.Duration // when a caller last came
-	used    int64         // bytes since the last call to Redis
-	ranOut  bool          // since the last reply, a caller had to wait for the stock
+	renewing bool          // a goroutine renews the lease
+	lastUse  time.Duration // when a caller last came
+	used     int64         // bytes since the last call to Redis
+	ranOut   bool          // since the last reply, a caller had to wait for the stock
 
 	start   func() // starts that goroutine
 	recheck func() // tells it that ranOut was set
 }
 
+// touch records a use, and starts the renewer if none is running.
 func (l *lease) touch() {
 	l.lastUse = l.now
-	if !l.awake {
-		l.awake = true
+	if !l.renewing {
+		l.renewing = true
 		l.start()
 	}
 }
@@ -66,7 +67,7 @@ func (l *lease) Advance(now, _ time.Duration) {
 
 func (l *lease) Grant(r queue.Request) (int64, time.Duration) {
 	free := r.N == 0 && !l.charged
-	if !free || l.paused || !l.awake {
+	if !free || l.paused || !l.renewing {
 		l.touch()
 	}
 	need := amount.Of(r.Least())
@@ -96,7 +97,7 @@ func (l *lease) Charge(n int64) {
 }
 
 func (l *lease) Refund(n int64) {
-	if l.awake { // or they would never expire
+	if l.renewing { // an idle node holds nothing, since its bytes would never expire
 		l.balance = l.balance.Fill(amount.Of(n), l.burst())
 	}
 }
@@ -133,20 +134,20 @@ func (l *lease) Burst() int64 { return l.burst().Floor() }
 func (l *lease) ChunkScale() int64 { return l.scale }
 
 func (l *lease) Spare() int64 {
-	if !l.awake || l.paused || l.failed {
+	if !l.renewing || l.paused || l.failed {
 		return 0
 	}
 	return min(l.balance.Floor()/2, amount.Over(l.pace, spareTime).Floor())
 }
 
-// Rested needs no burst to be earned back, because a node starts with nothing.
+// Rested is true without a full bucket, because a new node starts empty too.
 func (l *lease) Rested() bool { return l.balance.Floor() >= 0 }
 
 func (l *lease) Status() queue.Status {
 	switch {
 	case l.paused:
 		return queue.Paused
-	case !l.awake || l.charged:
+	case !l.renewing || l.charged:
 		return queue.Unsettled
 	}
 	return queue.Settled

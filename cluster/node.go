@@ -11,7 +11,7 @@ import (
 	"github.com/throttle/throttle/internal/amount"
 )
 
-// uncounted is the rate from which Lua cannot count bytes, and nothing needs counting.
+// uncounted is the largest number of bytes that Lua counts exactly. A rate of that or more is treated as unlimited.
 const uncounted = 1 << 53
 
 // A state is one of those in the package comment.
@@ -24,7 +24,7 @@ const (
 	refused
 )
 
-// A node decides what to ask of Redis and what to make of the replies. It has no lock and reads no clock.
+// A node builds the requests to Redis and applies the replies. It has no lock and reads no clock.
 type node struct {
 	lease
 	settings
@@ -32,12 +32,12 @@ type node struct {
 
 	state    state
 	err      error // why it is offline or refused
-	answered bool  // at least once
+	answered bool  // Redis has answered at least once
 	reply    reply // the latest; its rate is zero while unknown
 	latency  latencyPeak
 
-	safePart  float64       // of the rate, to go on with while offline
-	regroupBy time.Duration // it keeps to safePart until then
+	safePart        float64       // the part of the rate that it uses while offline
+	recoveringUntil time.Duration // after an outage, it keeps to safePart until this time
 
 	last  lastCall
 	usage usage
@@ -47,12 +47,12 @@ type node struct {
 type lastCall struct {
 	serial      int64
 	at, replied time.Duration
-	busy        timing        // that of a busy node
-	regrouping  bool          // when it was made
+	busy        timing        // the timing that a busy node had then
+	recovering  bool          // the node was recovering when it made the call
 	next        time.Duration // how long after it the next is planned
 }
 
-// waiting reports whether the node holds anybody up, or would.
+// waiting reports whether a caller is waiting, or the node has a debt for which the next caller would wait.
 func (n *node) waiting(waiters int) bool {
 	return waiters > 0 || n.balance.Floor() < 0 && !n.paused && !n.failed
 }
@@ -76,10 +76,10 @@ func (n *node) untilDue() time.Duration {
 	case n.ranOut && !n.usage.backlogged: // its lease was sized for less
 		interval = tick
 	}
-	return max(n.last.at+interval, n.last.replied+settleTime) - n.now
+	return max(n.last.at+interval, n.last.replied+minReplyGap) - n.now
 }
 
-// request returns the next call, which the client expects to take the given timing.
+// request returns the next call. busy is the timing that the client has for a busy node.
 func (n *node) request(waiters int, busy timing) request {
 	busy.latency = max(busy.latency, n.latency.value)
 	n.usage.record(n.used, max(n.now-n.last.at, tick), n.waiting(waiters))
@@ -88,7 +88,7 @@ func (n *node) request(waiters int, busy timing) request {
 		planned.interval = max(busy.interval, min(4*n.last.next, maxQuietInterval))
 	}
 	r := request{serial: n.last.serial + 1, configured: n.configured, demand: n.usage.demand(), ahead: planned.ahead()}
-	if r.demand == unlimitedDemand && n.regrouping() {
+	if r.demand == unlimitedDemand && n.recovering() {
 		r.demand = n.share()
 	}
 	if r.demand == unlimitedDemand && r.ahead > 0 {
@@ -96,26 +96,28 @@ func (n *node) request(waiters int, busy timing) request {
 	}
 
 	target := n.usage.lease(n.share(), planned)
-	switch r.want = target - n.inHand(); {
+	r.want = target - n.inHand()
+	switch {
 	case r.want < 0:
 		n.drop(-r.want)
-	case n.usage.waiting && !n.regrouping():
+	case n.usage.waiting && !n.recovering():
 		r.want = uncounted // its share may have grown, and the script knows by how much
 	}
-	r.held, n.used, n.scale = n.inHand(), 0, busy.chunkScale()
-	n.last = lastCall{serial: r.serial, at: n.now, busy: busy, regrouping: n.regrouping(), next: planned.interval}
+	r.held = n.inHand()
+	n.used, n.scale = 0, busy.chunkScale()
+	n.last = lastCall{serial: r.serial, at: n.now, busy: busy, recovering: n.recovering(), next: planned.interval}
 	return r
 }
 
-// leave lets go of the lease, and returns the call that gives it back, if Redis would take one.
+// leave drops the lease, and returns the call that gives it back. That is worth sending only if ok, while the node is online.
 func (n *node) leave() (r request, ok bool) {
 	n.last.serial++
 	r = request{leave: true, serial: n.last.serial, configured: n.configured, want: -n.inHand()}
 	ok = n.state == online
-	if n.state != offline { // the next caller need not wait to find that out again
+	if n.state != offline { // an offline node stays so, or its next caller would wait for the timeout again
 		n.state, n.err = joining, nil
 	}
-	n.awake, n.usage, n.last.next = false, usage{}, 0
+	n.renewing, n.usage, n.last.next = false, usage{}, 0
 	n.drop(n.inHand())
 	return r, ok
 }
@@ -126,7 +128,7 @@ func (n *node) timeLimit() time.Duration {
 	if n.timeout == 0 && !n.answered {
 		limit += firstContactTime
 	}
-	return time.Duration(amount.Sum(int64(limit), int64(n.last.busy.patience())))
+	return time.Duration(amount.Sum(int64(limit), int64(n.last.busy.extraWait())))
 }
 
 // applyTimeout takes the node offline, because the reply to its last call is overdue.
@@ -136,7 +138,7 @@ func (n *node) applyTimeout() {
 	}
 }
 
-// applyReply takes in the outcome of the last call.
+// applyReply updates the node with the outcome of the last call.
 func (n *node) applyReply(r reply, err error) {
 	n.last.replied, n.ranOut = n.now, false
 	if errors.Is(err, errOutOfMemory) {
@@ -151,35 +153,35 @@ func (n *node) applyReply(r reply, err error) {
 	}
 	n.latency.add(n.now-n.last.at, n.now)
 	if n.answered && n.err != nil {
-		n.regroupBy = n.now + regroupTime
+		n.recoveringUntil = n.now + recoveryTime
 	}
 	switch {
-	case n.regrouping() || n.last.regrouping:
+	case n.recovering() || n.last.recovering:
 		r.pace = min(r.pace, n.safePart)
 	case n.usage.backlogged:
-		n.safePart = max(r.pace, r.part/50) // one that is still waiting for its share must not hang in an outage
+		n.safePart = max(r.pace, r.part/50) // a node that has no share yet must not stop altogether in an outage
 	default:
-		n.safePart = min(r.pace, 1/float64(r.nodes)) // it was offered more only because it was not expected to use it
+		n.safePart = min(r.pace, 1/float64(r.nodes)) // a light node is offered more only because it is not expected to use it
 	}
 	n.state, n.err, n.answered, n.reply = online, nil, true, r
-	n.settle()
+	n.syncLease()
 	if n.metered {
 		n.stock = n.stock.Add(amount.Of(r.grant))
 	}
 }
 
-// regrouping reports whether the node keeps to its safe part, because it has lost Redis or has only just found it again.
-func (n *node) regrouping() bool { return n.now < n.regroupBy || n.answered && n.err != nil }
+// recovering reports whether the node keeps to its safe part, because it has lost Redis or has only just found it again.
+func (n *node) recovering() bool { return n.now < n.recoveringUntil || n.answered && n.err != nil }
 
-// settle brings the lease into line with the node's state, and returns its pace.
-func (n *node) settle() throttle.Rate {
+// syncLease copies the node's state into its lease, and returns the pace for that.
+func (n *node) syncLease() throttle.Rate {
 	s := n.status()
 	n.paused, n.failed = s.Paused, n.state == refused
 	n.setMetered(n.state == joining || n.state == online && s.Rate < uncounted)
 	return min(s.Share, throttle.Unlimited-1) // at Unlimited the queue would not consult the lease
 }
 
-// rate returns that of all nodes together.
+// rate returns the rate of all nodes together.
 func (n *node) rate() throttle.Rate {
 	if n.reply.overridden {
 		return n.reply.rate
@@ -190,7 +192,7 @@ func (n *node) rate() throttle.Rate {
 // share returns the rate that the node is due when it is busy.
 func (n *node) share() int64 {
 	part := cmp.Or(n.reply.part, 1)
-	if n.regrouping() {
+	if n.recovering() {
 		part = min(part, n.safePart)
 	}
 	return int64(min(float64(n.rate())*part, uncounted))

@@ -63,11 +63,13 @@ type Status struct {
 	Err error
 }
 
-// news is the part of a Status whose changes are reported.
-type news struct {
+// A reportedStatus is the part of a Status whose changes are reported.
+type reportedStatus struct {
 	rate            throttle.Rate
 	paused, offline bool
 	cause           string
 }
 
-func (s Status) news() news { return news{s.Rate, s.Paused, s.Offline, rootCause(s.Err)} }
+func (s Status) reported() reportedStatus {
+	return reportedStatus{s.Rate, s.Paused, s.Offline, rootCause(s.Err)}
+}

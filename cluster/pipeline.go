@@ -59,7 +59,7 @@ func splitByMaster(client *redis.ClusterClient, batch []*call, roundTrip time.Du
 	return groups
 }
 
-// runOnMaster is runPipeline, but gives up once the keys have another master. Left to itself, the client would notice
+// runOnMaster is runPipeline, but gives up once the keys have another master. The client alone would notice
 // a failover only when it next reloads its slots, which can take a minute.
 func runOnMaster(client *redis.ClusterClient, master *redis.Client, calls []*call, roundTrip time.Duration) []*redis.Cmd {
 	ctx := context.Background()
@@ -71,7 +71,7 @@ func runOnMaster(client *redis.ClusterClient, master *redis.Client, calls []*cal
 	}()
 	for clock.Sleep(pending, failoverCheck+2*roundTrip) == nil {
 		client.ReloadState(ctx)
-		if now, err := client.MasterForKey(ctx, calls[0].key); err == nil && now != master {
+		if current, err := client.MasterForKey(ctx, calls[0].key); err == nil && current != master {
 			return failAll(calls, errFailedOver)
 		}
 	}

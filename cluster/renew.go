@@ -15,7 +15,7 @@ type renewer struct {
 	recheck chan struct{} // ends its sleep
 	leaving atomic.Bool
 	done    chan struct{}
-	err     error // of the call that left; set before done is closed
+	err     error // the error of the call to leave; set before done is closed
 }
 
 func (l *Limiter) startRenewer() {
@@ -61,7 +61,7 @@ func (l *Limiter) renew(r *renewer) {
 type step struct {
 	sleep     time.Duration
 	request   request
-	send      bool // of a request to leave
+	send      bool // a request to leave is to be sent
 	timeLimit time.Duration
 }
 
@@ -95,7 +95,7 @@ func (l *Limiter) Leave(ctx context.Context) error {
 	}
 	r.leaving.Store(true)
 	r.wake()
-	if s := l.update(func(*node, int) {}); s.Offline {
+	if s := l.status(); s.Offline {
 		return s.Err
 	}
 	select {
@@ -106,20 +106,24 @@ func (l *Limiter) Leave(ctx context.Context) error {
 	}
 }
 
+// update changes the node under the queue's lock, and returns its status afterwards.
 func (l *Limiter) update(change func(n *node, waiters int)) (s Status) {
 	l.q.Update(func(waiters int) throttle.Rate {
 		change(&l.node, waiters)
 		s = l.node.status()
-		return l.node.settle()
+		return l.node.syncLease()
 	})
 	return s
 }
 
-// updateAndReport makes a change, and reports the status if that is news. Only a renewer calls it, before it leaves.
+func (l *Limiter) status() Status { return l.update(func(*node, int) {}) }
+
+// updateAndReport makes a change, and reports the status if it differs from the last report. Only a renewer calls
+// it, before it leaves.
 func (l *Limiter) updateAndReport(change func(*node)) {
 	s := l.update(func(n *node, _ int) { change(n) })
-	if l.node.report != nil && s.news() != l.reported {
-		l.reported = s.news()
+	if l.node.report != nil && s.reported() != l.reported {
+		l.reported = s.reported()
 		l.node.report(s)
 	}
 }

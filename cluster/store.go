@@ -29,7 +29,7 @@ type store struct {
 // unlimitedDemand is the demand of a node that takes all that it can get.
 const unlimitedDemand = -1
 
-// A request is a node's side of one call. bucket.lua describes its fields.
+// A request holds the arguments of one call. bucket.lua describes its fields.
 type request struct {
 	leave      bool
 	serial     int64
@@ -40,12 +40,12 @@ type request struct {
 	using      float64
 }
 
-// A reply is the script's side of one call.
+// A reply holds the results of one call.
 type reply struct {
 	grant              int64
 	rate               throttle.Rate
-	part               float64 // of the rate, for a busy node once all have heard of each other
-	pace               float64 // of the rate, for this node now
+	part               float64 // the part of the rate that a busy node gets in the steady state
+	pace               float64 // the part of the rate that this node may use now
 	nodes              int
 	overridden, paused bool // overridden: the rate is not a configured one
 }

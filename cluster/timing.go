@@ -8,9 +8,9 @@ import (
 const (
 	// tick is the shortest time between two calls of a node.
 	tick = 25 * time.Millisecond
-	// settleTime is the shortest time from a reply to the next call. Callers that the reply has served need it to come
+	// minReplyGap is the shortest time from a reply to the next call. Callers that the reply has served need it to come
 	// back, or the node would report that nobody is waiting.
-	settleTime = 2 * time.Millisecond
+	minReplyGap = 2 * time.Millisecond
 	// minLease is how long the lease of a node near to Redis lasts. It is BURST in bucket.lua.
 	minLease = 100 * time.Millisecond
 	// maxQuietInterval is the longest time between the calls of a light node. It still hears of a pause within a second.
@@ -22,12 +22,12 @@ const (
 	// firstContactTime is added to the default timeout until Redis has answered once. A first call takes up to five
 	// round trips, and a node that gave up early would add its fallback rate to the total.
 	firstContactTime = 2500 * time.Millisecond
-	// regroupTime is how long the others may take to find a server that is back. Until then, a node that seems to be
-	// alone is not.
-	regroupTime = 2 * time.Second
-	// farLatency is the longest time to a reply that is believed the first time that it is seen.
+	// recoveryTime is how long the other nodes may take to reconnect after an outage. Until then Redis does not count
+	// them, and would offer their shares to the first node that is back.
+	recoveryTime = 2 * time.Second
+	// farLatency is the most that one slow reply can raise the estimate of a short latency to.
 	farLatency = 500 * time.Millisecond
-	// latencyHalfLife is how fast a slow reply is forgotten.
+	// latencyHalfLife is the half-life with which the estimate decays after a slow reply.
 	latencyHalfLife = 2 * time.Second
 )
 
@@ -43,10 +43,10 @@ func (t timing) lease() time.Duration {
 // ahead returns the part of the lease that needs a reservation.
 func (t timing) ahead() time.Duration { return t.lease() - minLease }
 
-// patience returns how long a node waits for a reply, on top of its timeout. Its lease lasts about that long.
-func (t timing) patience() time.Duration { return 2*t.latency + (t.interval-tick)/2 }
+// extraWait returns how long a node waits for a reply, on top of its timeout. Its lease lasts about that long.
+func (t timing) extraWait() time.Duration { return 2*t.latency + (t.interval-tick)/2 }
 
-// chunkScale makes the chunks of a crowded client up to four times as large. With the usual 10 ms, a thousand busy keys
+// chunkScale makes the chunks of a client with many nodes up to four times as large. With the usual 10 ms, a thousand busy keys
 // would wake their streams 100,000 times a second.
 func (t timing) chunkScale() int64 { return min(4, 1+int64(t.interval/(200*time.Millisecond))) }
 
@@ -57,11 +57,12 @@ func (t timing) idleTime() time.Duration { return max(minIdleTime, t.lease()) }
 type latencyPeak struct{ value, at time.Duration }
 
 func (p *latencyPeak) add(sample, now time.Duration) {
-	faded := float64(p.value) * math.Exp2(-float64(now-p.at)/float64(latencyHalfLife))
-	p.value, p.at = max(believed(sample, p.value), time.Duration(faded)), now
+	decayed := float64(p.value) * math.Exp2(-float64(now-p.at)/float64(latencyHalfLife))
+	p.value, p.at = max(clampLatency(sample, p.value), time.Duration(decayed)), now
 }
 
-// believed cuts a sample that may be an outage or the set-up of a connection, and not the usual time to a reply.
-func believed(sample, before time.Duration) time.Duration {
+// clampLatency limits a sample to farLatency or twice the estimate before it, whichever is more. A longer one may come
+// from an outage or from the set-up of a connection, and would make leases needlessly long.
+func clampLatency(sample, before time.Duration) time.Duration {
 	return min(sample, max(farLatency, 2*before))
 }

@@ -10,15 +10,15 @@ import (
 // A usage is what a node has seen of its callers, as of its last call.
 type usage struct {
 	rate float64 // bytes a second, between the last two calls
-	peak float64 // the most bytes between two calls, fading
+	peak float64 // the most bytes between two calls, with exponential decay
 
 	waiting, waitedBefore bool // a caller was waiting at the last call, and at the one before
 	// backlogged is set only after two calls in a row with waiters. One wait may be the start of a small write, and
-	// to claim a whole share for that would hold the other nodes back for nothing.
+	// to claim a whole share for that would lower the shares of the other nodes needlessly.
 	backlogged bool
 }
 
-// record takes in the bytes that were used in the time since the last call.
+// record notes the bytes that were used in the time since the last call.
 func (u *usage) record(used int64, elapsed time.Duration, waiting bool) {
 	u.rate = min(float64(used)/elapsed.Seconds(), uncounted)
 	u.peak = max(float64(used), 0.9*u.peak)
@@ -37,8 +37,8 @@ func (u *usage) light(share int64) bool {
 	return !u.waiting && !u.waitedBefore && u.rate < float64(share)/2
 }
 
-// lease returns how many bytes the node should have in hand. A node without waiters keeps a few times its recent use,
-// and for the time that needs a reservation only what it reserves.
+// lease returns how many bytes the node should have in hand. With waiters, that is its share for the length of the
+// lease. Without, it is up to four times its peak use for the first minLease, and its present rate for the rest.
 func (u *usage) lease(share int64, t timing) int64 {
 	if u.waiting {
 		return max(2, amount.Over(share, t.lease()).Floor())
