@@ -14,23 +14,23 @@ import (
 // A batch takes items until it is due.
 type batch[T any] struct {
 	items           []T
-	size, firstSize int
+	size, firstSize int // of all items, and of the first
 	due             time.Time
 }
 
 // A buffer is Spark's block generator with a bound: a queue of batches, for many producers and one consumer.
 type buffer[T any] struct {
 	start                time.Time
-	base                 time.Duration
+	base                 time.Duration // the interval that the user gave
 	done                 chan struct{} // closed when no more items are taken
 	maxBatch, maxPending int
-	turn                 interrupt.Mutex // has producers wait for room in order
+	turn                 interrupt.Mutex // makes producers wait for room in their order of arrival
 
 	mu        sync.Mutex
 	interval  time.Duration
 	blocked   time.Duration // how long producers have waited for room
 	blockedAt time.Time     // since when one is waiting, or zero
-	current   *batch[T]     // with the consumer
+	current   *batch[T]     // the one that is being processed
 	queue     []*batch[T]   // only the last can still take items
 	closed    error         // why no more are taken
 	changed   chan struct{} // closed and replaced when a waiter may have something to do
@@ -53,8 +53,11 @@ func (q *buffer[T]) add(ctx context.Context, item T, cost int) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for q.closed == nil {
-		if b := q.room(cost); b != nil {
-			b.items, b.size, b.firstSize = append(b.items, item), b.size+cost, cmp.Or(b.firstSize, cost)
+		b := q.batchFor(cost)
+		if b != nil {
+			b.items = append(b.items, item)
+			b.size += cost
+			b.firstSize = cmp.Or(b.firstSize, cost)
 			if b.size >= q.maxBatch {
 				q.cut()
 			}
@@ -62,7 +65,8 @@ func (q *buffer[T]) add(ctx context.Context, item T, cost int) error {
 		}
 		q.blockedAt = clock.Now()
 		q.await(ctx.Done())
-		q.blocked, q.blockedAt = q.blocked+clock.Since(q.blockedAt), time.Time{}
+		q.blocked += clock.Since(q.blockedAt)
+		q.blockedAt = time.Time{}
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -70,8 +74,8 @@ func (q *buffer[T]) add(ctx context.Context, item T, cost int) error {
 	return q.closed
 }
 
-// room returns the batch that an item belongs in, or nil if the buffer is full.
-func (q *buffer[T]) room(cost int) *batch[T] {
+// batchFor returns the batch that an item belongs in, and starts one if needed. It returns nil if the buffer is full.
+func (q *buffer[T]) batchFor(cost int) *batch[T] {
 	now := clock.Now()
 	if len(q.queue) > 0 {
 		if b := q.queue[len(q.queue)-1]; now.Before(b.due) {
@@ -86,7 +90,7 @@ func (q *buffer[T]) room(cost int) *batch[T] {
 	}
 	b := &batch[T]{due: now.Add(q.base - now.Sub(q.start)%q.base)}
 	if q.interval > q.base {
-		b.due = now.Add(q.interval) // on a fixed beat, each full batch would be followed by a short one
+		b.due = now.Add(q.interval) // with due times at fixed multiples of the interval, each full batch would be followed by a short one
 	}
 	q.queue = append(q.queue, b)
 	q.notify()
@@ -124,24 +128,24 @@ func (q *buffer[T]) cut() {
 	q.notify()
 }
 
-// next waits for a batch to be due. With a positive patience, it returns nil after the buffer was empty for that long.
+// next waits for a batch to be due. With a positive timeout, it returns nil after the buffer was empty for that long.
 // It reports false once the buffer is closed and empty.
-func (q *buffer[T]) next(patience time.Duration) (b *batch[T], open bool) {
+func (q *buffer[T]) next(timeout time.Duration) (b *batch[T], open bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	giveUp := clock.Now().Add(patience)
+	deadline := clock.Now().Add(timeout)
 	for len(q.queue) == 0 {
 		switch {
 		case q.closed != nil:
 			return nil, false
-		case patience == 0:
+		case timeout == 0:
 			q.await(nil)
-		case !q.awaitUntil(giveUp):
+		case !q.awaitUntil(deadline):
 			return nil, true
 		}
 	}
-	for waiting := true; waiting; {
-		waiting = q.awaitUntil(q.queue[0].due)
+	for clock.Now().Before(q.queue[0].due) {
+		q.awaitUntil(q.queue[0].due)
 	}
 	q.current = q.queue[0]
 	q.queue = slices.Delete(q.queue, 0, 1)
@@ -192,7 +196,7 @@ func (q *buffer[T]) notify() {
 	q.changed = make(chan struct{})
 }
 
-// await lets go of the lock until something changes or stop is closed.
+// await releases the lock until something changes or stop is closed.
 func (q *buffer[T]) await(stop <-chan struct{}) {
 	changed := q.changed
 	q.mu.Unlock()

@@ -10,7 +10,8 @@ import (
 	"github.com/throttle/throttle/internal/clock"
 )
 
-// run is the receiver's goroutine. It ends in order even if the user's code panics or calls runtime.Goexit.
+// run is the receiver's goroutine. It records the cause and stops the receiver even if the user's code panics or calls
+// runtime.Goexit.
 func (r *Receiver[T]) run(ctx context.Context) {
 	defer close(r.ended)
 	defer r.abort(nil)
@@ -41,13 +42,13 @@ func abnormalEnd(recovered any) error {
 func (r *Receiver[T]) consumeAll(ctx context.Context) error {
 	last := Batch{Finished: clock.Now()}
 	for {
-		// A delay can leave the rate at a floor that lets nothing in for hours, and only a batch could lift it. So an
-		// interval without any is taken as news that the delay is gone, and that the load is too.
-		var patience time.Duration
+		// A scheduling delay can bring the rate down to the minimum, at which one large item may wait for hours, and only
+		// a batch could raise it again. So an interval without a batch counts as an observation with no delay and no load.
+		var timeout time.Duration
 		if last.SchedulingDelay > 0 || r.tuner.lengthened() {
-			patience = r.tuner.interval
+			timeout = r.tuner.interval
 		}
-		b, open := r.buffer.next(patience)
+		b, open := r.buffer.next(timeout)
 		switch {
 		case !open:
 			return nil
@@ -74,7 +75,7 @@ func (r *Receiver[T]) consume(ctx context.Context, b *batch[T]) (o observation, 
 			return o, err
 		}
 		r.buffer.finishFirst()
-		r.control.pass(o.probe)
+		r.control.reportOnly(o.probe)
 	}
 	o.items = len(b.items)
 	o.Batch, err = r.timeBatch(ctx, b.items, b.size, b.due)
@@ -84,6 +85,7 @@ func (r *Receiver[T]) consume(ctx context.Context, b *batch[T]) (o observation, 
 	return o, err
 }
 
+// timeBatch calls process, and measures the call.
 func (r *Receiver[T]) timeBatch(ctx context.Context, items []T, size int, due time.Time) (Batch, error) {
 	if ctx.Err() != nil {
 		return Batch{}, context.Cause(ctx)
@@ -102,10 +104,10 @@ func (r *Receiver[T]) observe(o observation) {
 	if r.control.atMaxRate() {
 		waited = 0
 	}
-	o.held = waited+blocked >= o.elapsed/heldPart
+	o.held = waited+blocked >= o.elapsed/heldDivisor
 	r.tuner.observe(o)
 	r.buffer.setInterval(r.tuner.interval)
-	_ = r.control.observe(r.tuner.forEstimator(o.Batch), o.Batch, r.tuner.interval) // a gate takes any positive rate
+	_ = r.control.observe(r.tuner.forEstimator(o.Batch), o.Batch, r.tuner.interval) // the gate's SetRate cannot fail
 }
 
 // observeIdle shows the estimator the last batch again, and ends a long interval unless a producer is waiting.

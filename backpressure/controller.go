@@ -16,7 +16,7 @@ type Target interface {
 	SetRate(throttle.Rate) error
 }
 
-// A Decision is what a [Controller] made of one batch.
+// A Decision is a [Controller]'s response to one batch.
 type Decision struct {
 	Batch    Batch         // empty if a [Receiver] decided after an interval without one
 	Estimate float64       // zero if there was none
@@ -79,7 +79,8 @@ func (c *Controller) Observe(b Batch) error {
 	return c.observe(b, b, 0)
 }
 
-// observe decides by b, and reports that as the result of another batch. A receiver also gives its interval.
+// observe gives b to the estimator, and puts reported in the Decision. The two differ when a receiver has scaled its
+// batch. An interval of zero keeps the last one.
 func (c *Controller) observe(b, reported Batch, interval time.Duration) error {
 	d, err := c.decide(b, interval)
 	d.Batch = reported
@@ -89,8 +90,8 @@ func (c *Controller) observe(b, reported Batch, interval time.Duration) error {
 	return err
 }
 
-// pass reports a batch that is to change nothing.
-func (c *Controller) pass(b Batch) {
+// reportOnly reports b without giving it to the estimator.
+func (c *Controller) reportOnly(b Batch) {
 	c.mu.Lock()
 	d := Decision{Batch: b, Rate: c.rate, Interval: c.interval}
 	c.mu.Unlock()
@@ -109,7 +110,8 @@ func (c *Controller) decide(b Batch, interval time.Duration) (d Decision, err er
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.off {
-		if estimate, ok := c.estimator.Estimate(b); ok && estimate > 0 {
+		estimate, ok := c.estimator.Estimate(b)
+		if ok && estimate > 0 {
 			d.Estimate = estimate
 			// The cap keeps the conversion in range, and short of Unlimited.
 			err = c.apply(max(throttle.Rate(min(estimate, 1<<62)), c.min))

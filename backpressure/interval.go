@@ -5,24 +5,24 @@ import "time"
 const (
 	// costsPerInterval sizes the interval of a busy receiver, so that the fixed cost takes an eighth of its time.
 	costsPerInterval = 8
-	// fullBatchMargin bounds that by the time of a full batch. Longer intervals gain nothing, and with shorter ones
-	// the full batches that may be pending would wait for more than two intervals.
+	// fullBatchMargin caps the interval at this multiple of a full batch's time. Longer intervals gain nothing, and
+	// with a lower cap the pending full batches would wait for more than two intervals.
 	fullBatchMargin = 2
-	// maxStep bounds growth by the time of the last batch. The rate is still low then, and a few short intervals raise it
-	// sooner than one long one.
+	// maxStep caps a growing interval at this multiple of the last batch's time. The rate is still low while the
+	// interval grows, and a few short intervals raise it sooner than one long one.
 	maxStep = 3
 	// A measurement is noisy, so the interval changes only when its target is further away than these factors.
 	growAt, shrinkAt = 1.25, 1.8
 	// A probe costs one fixed cost. Probes are this many fixed costs apart, and at least this many base intervals.
 	costsPerProbe, intervalsPerProbe = 20, 10
-	// leastItemTime is the part of a batch's time that is put down to its items, however small it looks. Less than
-	// that is lost in the noise.
+	// leastItemTime is the least part of a batch's time that is attributed to its items. A smaller part could not be
+	// told from noise.
 	leastItemTime = 0.2
-	// Producers count as held back if they wait for 1/heldPart of the time.
-	heldPart = 4
-	// lightLoad is the part of the consumer's time that a producer which is not held back should take.
+	// Producers count as held back if they wait for 1/heldDivisor of the time.
+	heldDivisor = 4
+	// lightLoad is the target utilization of the consumer while producers are not held back.
 	lightLoad = 0.7
-	// defaultMaxIntervals is the maximum for a consumer that overruns the interval at any rate.
+	// defaultMaxIntervals is the longest interval, in base intervals, when the user gave no maximum.
 	defaultMaxIntervals = 10
 )
 
@@ -31,17 +31,17 @@ const (
 // It takes the time of a batch to be a fixed cost plus a cost for each unit of size. Batches of equal size cannot tell
 // the two apart, so now and then the receiver processes the first item of a batch alone. That is a probe.
 type tuner struct {
-	base, longest time.Duration
+	base, longest time.Duration // the range of the interval
 	// onlyIfOverrun is set unless the user gave a maximum. The interval then grows only if no rate can meet it.
 	onlyIfOverrun bool
 	smallest      int64 // the size of a batch at the minimum rate
-	full          int64
+	full          int64 // the size at which a batch ends early
 
 	interval time.Duration
 	fixed    time.Duration // the cost of each batch
-	perUnit  float64       // nanoseconds
+	perUnit  float64       // the cost of each unit of size, in nanoseconds
 	overruns int           // batches in a row that were no larger than smallest, and took longer than base
-	held     bool          // as of the last batch
+	held     bool          // the consumer's speed held producers back during the last batch
 	probedAt time.Time
 	last     Batch
 }
@@ -82,9 +82,10 @@ func (t *tuner) wantsProbe(now time.Time) bool {
 	return t.mayLengthen() && now.Sub(t.probedAt) >= max(costsPerProbe*fixed, intervalsPerProbe*t.base)
 }
 
-// observe takes in a batch, and may change the interval.
+// observe records a batch, and may change the interval.
 func (t *tuner) observe(o observation) {
-	t.last, t.held = o.Batch, o.held && o.Processing >= t.base/2 // or it is only the initial rate that holds them
+	t.last = o.Batch
+	t.held = o.held && o.Processing >= t.base/2 // with an idle consumer, only the initial rate holds producers back
 	t.overruns++
 	if o.Processing <= t.base || o.Size > t.smallest && o.items > 1 {
 		t.overruns = 0
@@ -93,7 +94,7 @@ func (t *tuner) observe(o observation) {
 	case o.probe.Size > 0:
 		t.fit(o.probe, o.Batch)
 	case o.items == 1 && t.mayLengthen() && t.perUnit*float64(o.Size) <= float64(t.fixed) && 2*o.Size <= t.full:
-		t.fixed = o.Processing // it serves as a probe, unless its one item is known to be the cost
+		t.fixed = o.Processing // a batch of one item serves as a probe, unless the item is large or took most of the time
 	case !t.lengthened():
 		return
 	}
@@ -135,7 +136,8 @@ func (t *tuner) busyInterval() time.Duration {
 func (t *tuner) lightInterval(o observation) time.Duration {
 	fixed := float64(min(t.fixed, o.Processing))
 	itemLoad := (float64(o.Processing) - fixed) / float64(o.elapsed)
-	batchesAtBase := min(1/float64(t.base), float64(o.items)/float64(o.elapsed)) // in a nanosecond; none is empty
+	// This is in batches a nanosecond. There is at most one batch for each item.
+	batchesAtBase := min(1/float64(t.base), float64(o.items)/float64(o.elapsed))
 	if fixed*batchesAtBase+itemLoad <= (1+lightLoad)/2 {
 		return 0
 	}

@@ -24,11 +24,11 @@ type Receiver[T any] struct {
 	buffer  *buffer[T]
 	abort   context.CancelCauseFunc
 	ended   chan struct{} // closed when the goroutine has ended
-	err     error         // why it stopped early; read after that
+	err     error         // why it stopped early; read only after ended is closed
 
 	// Only the goroutine uses these.
 	tuner  tuner
-	waited time.Duration // by producers for the rate, as of the last batch
+	waited time.Duration // the total time that producers had waited for the rate, as of the last batch
 }
 
 // NewReceiver starts a receiver that calls process with the items of each interval, one batch at a time and in order.
