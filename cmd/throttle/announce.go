@@ -15,10 +15,10 @@ type announcer struct {
 	label string // the start of each line
 	lines bool   // the limits are in lines
 
-	mu      sync.Mutex
-	holding bool
-	held    []string
-	shown   map[string]string
+	mu        sync.Mutex
+	deferring bool // lines wait in pending until the first byte, as -W asks
+	pending   []string
+	shown     map[string]string // the last text for each limiter
 }
 
 func (a *announcer) show(name string, rate throttle.Rate, paused bool) {
@@ -38,32 +38,32 @@ func (a *announcer) show(name string, rate throttle.Rate, paused bool) {
 		a.shown = map[string]string{}
 	}
 	a.shown[name] = text
-	a.held = append(a.held, a.label+name+": "+text)
-	if !a.holding || paused { // a pause may be why nothing comes
+	a.pending = append(a.pending, a.label+name+": "+text)
+	if !a.deferring || paused { // a pause is shown at once, since it may be what delays the first byte
 		a.flush()
 	}
 }
 
-// stopHolding prints the lines that were held back, and each later one at once.
-func (a *announcer) stopHolding() {
+// stopDeferring prints the pending lines, and each later one at once.
+func (a *announcer) stopDeferring() {
 	if a == nil {
 		return
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.holding = false
+	a.deferring = false
 	a.flush()
 }
 
 func (a *announcer) flush() {
-	for _, line := range a.held {
+	for _, line := range a.pending {
 		say(line)
 	}
-	a.held = nil
+	a.pending = nil
 }
 
 // warnOfPauses prints one line for each pause that holds anything up, so that a job which shows no limits does not hang
-// without a word.
+// silently.
 func (f *limitFlags) warnOfPauses(limiters ...steerable) {
 	if f.quiet {
 		return

@@ -44,8 +44,8 @@ func draw(line, end string) {
 	}
 }
 
-// credentials matches those of a URL or an address, which any error may quote after a slip in the arguments. The
-// placeholders in our own advice are left alone.
+// credentials matches the password in a URL or an address. Any error may quote one, if it was given as the wrong
+// argument. warn hides it, except for the placeholder in the command's own advice.
 var credentials = regexp.MustCompile(`:\S*@`)
 
 func warn(err error) {
@@ -73,8 +73,8 @@ func roundedSize(n float64) string { return rounded(n, 1024, "B", "KiB", "MiB", 
 // rounded returns x to about three digits, in the largest of the units that it fills.
 func rounded(x, step float64, units ...string) string {
 	decimals := 0
-	for ; x >= step && len(units) > 1; units = units[1:] {
-		x, decimals = x/step, 2
+	for x >= step && len(units) > 1 {
+		x, units, decimals = x/step, units[1:], 2
 	}
 	for bound := 10.0; x >= bound && decimals > 0; bound *= 10 {
 		decimals--

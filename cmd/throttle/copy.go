@@ -58,12 +58,12 @@ func (m *copyMode) run(paths []string) error {
 	if len(paths) == 0 {
 		paths = []string{"-"}
 	}
-	size, most, err := m.sizes(paths)
+	size, stopAt, err := m.sizes(paths)
 	if err != nil {
 		return err
 	}
 	out := newOutput(os.Stdout)
-	lines := &lineCopier{out: out, most: most}
+	lines := &lineCopier{out: out, stopAt: stopAt}
 	count := out.written.Load
 	if m.lines {
 		count = lines.written.Load
@@ -82,11 +82,11 @@ func (m *copyMode) run(paths []string) error {
 	if m.lines {
 		lines.lim, copyFrom = lim, lines.copyFrom
 	} else {
-		copyFrom = (&byteCopier{throttle.NewWriter(out, lim, m.options()...), most}).copyFrom
+		copyFrom = (&byteCopier{throttle.NewWriter(out, lim, m.options()...), stopAt}).copyFrom
 	}
 	begin := make(chan struct{})
 	out.onWrite = sync.OnceFunc(func() {
-		m.announcer.stopHolding()
+		m.announcer.stopDeferring()
 		close(begin)
 	})
 	if !m.wait {
@@ -99,7 +99,7 @@ func (m *copyMode) run(paths []string) error {
 }
 
 // sizes returns how many bytes or lines are expected, or zero, and after how many the copy stops.
-func (m *copyMode) sizes(paths []string) (expected, most int64, err error) {
+func (m *copyMode) sizes(paths []string) (expected, stopAt int64, err error) {
 	expected, err = totalSize(paths)
 	if m.lines {
 		expected = 0 // to count them would read the files twice, and the first time without a limit
@@ -123,7 +123,7 @@ func (m *copyMode) startLimiter(label string) (steerable, error) {
 		return nil, err
 	}
 	if !m.quiet && !m.numeric && (m.force || isTerminal(os.Stderr)) {
-		m.announcer = &announcer{label: label, lines: m.lines, holding: m.wait}
+		m.announcer = &announcer{label: label, lines: m.lines, deferring: m.wait}
 	}
 	limiters, err := m.start(p, copying)
 	if err == nil && m.announcer == nil {

@@ -67,7 +67,7 @@ func (p *httpProxy) serve(ctx context.Context, ln net.Listener) {
 	_ = server.Serve(acceptFunc{ln, func() (net.Conn, error) { return p.accept(ctx, ln) }})
 }
 
-// An acceptFunc is a listener with another Accept.
+// An acceptFunc is a listener whose Accept is replaced.
 type acceptFunc struct {
 	net.Listener
 	accept func() (net.Conn, error)
@@ -142,7 +142,7 @@ func (p *httpProxy) tunnel(w http.ResponseWriter, r *http.Request) {
 		_ = target.Close()
 		return
 	}
-	_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n") // the relay meets any failure again
+	_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n") // if this fails, the relay fails too
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
 	p.relay(clientOf(r.Context()), target.(*net.TCPConn), r.Host, early)
 }
@@ -196,7 +196,7 @@ func (p *httpProxy) dialLimited(ctx context.Context, network, address string) (n
 	return c, nil
 }
 
-// A countedConn counts its bytes, and tells when it is closed.
+// A countedConn counts its bytes, and calls closed when it is closed.
 type countedConn struct {
 	net.Conn
 	read, written atomic.Int64

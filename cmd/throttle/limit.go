@@ -67,7 +67,7 @@ func parseLimit(text string) (*timetable.Timetable, error) {
 	return table, errors.Unwrap(err)
 }
 
-// A plan is a limit as it is now, and the ones that replace it.
+// A plan is the present timetable, and the later ones that a rate file brings.
 type plan struct {
 	table   *timetable.Timetable
 	changes <-chan *timetable.Timetable
@@ -132,15 +132,18 @@ func (f *limitFlags) start(p plan, names ...string) (map[string]steerable, error
 	return all.limiters, nil
 }
 
+// steer applies each timetable to target until the next one comes. It never returns.
 func (p plan) steer(target timetable.Target) {
-	for table := p.table; ; {
+	table := p.table
+	for {
 		ctx, cancel := context.WithCancel(context.Background())
 		next := make(chan *timetable.Timetable, 1)
 		go func() {
 			next <- <-p.changes
 			cancel()
 		}()
-		if err := table.Apply(ctx, target); ctx.Err() == nil {
+		err := table.Apply(ctx, target)
+		if ctx.Err() == nil {
 			warn(err)
 		}
 		table = <-next

@@ -15,7 +15,7 @@ import (
 type lineCopier struct {
 	out     io.Writer
 	lim     throttle.Limiter
-	most    int64 // lines to copy
+	stopAt  int64 // the most lines to copy
 	written atomic.Int64
 	midLine bool // the next byte belongs to a line that is paid for
 }
@@ -24,14 +24,15 @@ var newline = []byte{'\n'}
 
 // copyFrom copies in until it ends, and reports whether more lines are wanted.
 func (c *lineCopier) copyFrom(in *os.File) (more bool, err error) {
-	for buf := make([]byte, 128*throttle.KiB); ; {
+	buf := make([]byte, 128*throttle.KiB)
+	for {
 		n, readErr := in.Read(buf)
 		rest, err := c.write(buf[:n])
 		switch {
 		case err != nil:
 			return false, err
-		case c.written.Load() == c.most:
-			_, _ = in.Seek(-int64(len(rest)), io.SeekCurrent) // the next reader of a file gets the rest; a pipe refuses
+		case c.written.Load() == c.stopAt:
+			_, _ = in.Seek(-int64(len(rest)), io.SeekCurrent) // the next reader of a file gets the rest; on a pipe this fails
 			return false, nil
 		case readErr == io.EOF:
 			return true, nil
@@ -44,12 +45,12 @@ func (c *lineCopier) copyFrom(in *os.File) (more bool, err error) {
 // write sends p, and returns the part of it that is beyond the last line wanted.
 func (c *lineCopier) write(p []byte) (rest []byte, err error) {
 	ends := bytes.Count(p, newline)
-	for len(p) > 0 && c.written.Load() < c.most {
+	for len(p) > 0 && c.written.Load() < c.stopAt {
 		lines, paid := ends, 0
 		if p[len(p)-1] != '\n' {
 			lines++
 		}
-		asked := int(min(int64(lines), c.most-c.written.Load()))
+		asked := int(min(int64(lines), c.stopAt-c.written.Load()))
 		if c.midLine {
 			asked, paid = 0, 1 // this waits only during a pause
 		}
@@ -57,15 +58,17 @@ func (c *lineCopier) write(p []byte) (rest []byte, err error) {
 		if err != nil {
 			return p, err
 		}
+		paid += granted
 		part, ended := p, ends
-		if paid += granted; paid < lines {
+		if paid < lines {
 			part, ended = firstLines(p, paid), paid
 		}
 		if _, err := c.out.Write(part); err != nil {
 			return p, err
 		}
 		c.written.Add(int64(ended))
-		p, ends, c.midLine = p[len(part):], ends-ended, part[len(part)-1] != '\n'
+		c.midLine = part[len(part)-1] != '\n'
+		p, ends = p[len(part):], ends-ended
 	}
 	return p, nil
 }

@@ -59,12 +59,12 @@ func run(args []string) error {
 	return m.run(flags.Args())
 }
 
-// explainFlags returns the error for flags that could not be parsed. A long flag with one dash is read as a row of short
-// ones, so the error of that would name a letter which the user never meant.
+// explainFlags returns the error for flags that could not be parsed. pflag reads a long flag with one dash as several
+// short ones, so its error would name a letter which the user never meant.
 func explainFlags(flags *pflag.FlagSet, args []string, err error) error {
 	for _, arg := range args {
 		name, _, _ := strings.Cut(arg, "=")
-		// -rate is also a row of pv's flags.
+		// -rate is also valid as pv's -r -a -t -e.
 		if long, ok := strings.CutPrefix(name, "-"); ok && long != "rate" && flags.Lookup(long) != nil {
 			return fmt.Errorf("unknown shorthand flag %s; write -%[1]s", name)
 		}

@@ -12,7 +12,7 @@ const (
 	// The rate is that of the last few seconds, so that it follows a new limit and falls to zero in a pause.
 	rateWindow = 3 * time.Second
 	// Below this many columns there is room only for the bytes, the rate and the time left.
-	narrow = 60
+	narrowColumns = 60
 )
 
 // A meter turns the count of a copy into the text of its reports.
@@ -48,6 +48,8 @@ func (m *meter) rateSince(first sample) float64 {
 	return float64(m.last().count-first.count) / max(m.last().at.Sub(first.at), time.Millisecond).Seconds()
 }
 
+func (m *meter) averageRate() float64 { return m.rateSince(sample{at: m.start}) }
+
 func (m *meter) percent() int64 {
 	if m.size == 0 {
 		return 0
@@ -75,16 +77,16 @@ func (m *meter) label() string {
 	}, m.name) + ": "
 }
 
-// done returns the figures that stand before the bar.
-func (m *meter) done(roomy bool) string {
+// leftText returns the figures that stand before the bar.
+func (m *meter) leftText(wide bool) string {
 	var words []string
 	if m.show.bytes {
 		words = append(words, fmt.Sprintf("%7s", m.amount(float64(m.last().count))))
 	}
-	if m.show.progress && m.size > 0 && m.show.bytes && roomy {
+	if m.show.progress && m.size > 0 && m.show.bytes && wide {
 		words = append(words, "of "+m.amount(float64(m.size)))
 	}
-	if m.show.progress && m.size > 0 && (roomy || !m.show.bytes) {
+	if m.show.progress && m.size > 0 && (wide || !m.show.bytes) {
 		words = append(words, fmt.Sprintf("%3d%%", m.percent()))
 	}
 	if m.show.timer {
@@ -93,14 +95,14 @@ func (m *meter) done(roomy bool) string {
 	return m.label() + strings.Join(words, " ")
 }
 
-// pace returns the figures that stand after the bar.
-func (m *meter) pace() (text string) {
+// rightText returns the figures that stand after the bar.
+func (m *meter) rightText() (text string) {
 	rate := m.rateSince(m.samples[0])
 	if m.show.rate {
 		text += fmt.Sprintf(" %7s/s", m.amount(rate))
 	}
 	if m.show.average {
-		text += fmt.Sprintf(" %7s/s average", m.amount(m.rateSince(sample{at: m.start})))
+		text += fmt.Sprintf(" %7s/s average", m.amount(m.averageRate()))
 	}
 	if m.show.eta && m.size > 0 {
 		text += " " + clockTime(float64(m.size-m.last().count)/rate) + " left"
@@ -119,9 +121,9 @@ func clockTime(seconds float64) string {
 // line returns the figures and the bar, padded to cover the line before. It leaves the last column free, because some
 // terminals wrap as soon as that is written.
 func (m *meter) line(columns int) string {
-	done, pace := m.done(columns >= narrow), m.pace()
+	left, right := m.leftText(columns >= narrowColumns), m.rightText()
 	width := columns - 1
-	line := done + m.bar(width-utf8.RuneCountInString(done)-len(pace)) + pace
+	line := left + m.bar(width-utf8.RuneCountInString(left)-len(right)) + right
 	return fmt.Sprintf("%-*.*s", width, width, line)
 }
 
@@ -136,11 +138,13 @@ func (m *meter) bar(width int) string {
 }
 
 // plain returns the figures for a log.
-func (m *meter) plain() string { return strings.Join(strings.Fields(m.done(true)+m.pace()), " ") }
+func (m *meter) plain() string {
+	return strings.Join(strings.Fields(m.leftText(true)+m.rightText()), " ")
+}
 
 func (m *meter) summary() string {
 	return fmt.Sprintf("%scopied %s in %s at %s/s", m.label(),
-		m.amount(float64(m.last().count)), clockTime(m.elapsed().Seconds()), m.amount(m.rateSince(sample{at: m.start})))
+		m.amount(float64(m.last().count)), clockTime(m.elapsed().Seconds()), m.amount(m.averageRate()))
 }
 
 // number returns the line of pv -n: a percentage or, with -b, the count, and with -t the seconds before that.

@@ -15,7 +15,7 @@ type output struct {
 	file    *os.File
 	pipe    bool
 	written atomic.Int64
-	onWrite func()
+	onWrite func() // called after each write of at least one byte
 }
 
 func newOutput(f *os.File) *output {
@@ -41,7 +41,7 @@ func (o *output) ReadFrom(r io.Reader) (n int64, err error) {
 	if o.pipe {
 		n = spliceToPipe(o.file, r)
 	}
-	// This also meets again any error of the splice, and reports it as a write would: a closed pipe raises SIGPIPE.
+	// If the splice failed, this fails in the same way, and reports it as a write would: a closed pipe raises SIGPIPE.
 	rest, err := o.file.ReadFrom(r)
 	o.count(n + rest)
 	return n + rest, err

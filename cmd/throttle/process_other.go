@@ -7,7 +7,7 @@ import (
 	"os/signal"
 )
 
-// statusRequests returns no signals, because these systems have none to spare.
+// statusRequests returns no signals, because these systems have no SIGUSR1.
 func statusRequests() <-chan os.Signal { return nil }
 
 // programSignals keeps an interrupt from ending the proxy before the program has ended.

@@ -18,7 +18,7 @@ func statusRequests() <-chan os.Signal {
 	return c
 }
 
-// programSignals returns the signals that are meant for a program which we run. Those that we were started to ignore are
+// programSignals returns the signals that are meant for a program which we run. Those that were ignored at the start are
 // left alone, so that the program ignores them too.
 func programSignals() <-chan os.Signal {
 	c := make(chan os.Signal, 16)

@@ -27,7 +27,7 @@ func checkNoProxy() error {
 	return nil
 }
 
-// programEnvironment returns ours with the proxy added, and without the hosts that would escape it.
+// programEnvironment returns this process's environment with the proxy added, and without no_proxy.
 func programEnvironment(proxyURL string) []string {
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(strings.ToLower(entry), "no_proxy=") })
 	for _, name := range proxyVariables {
@@ -102,7 +102,8 @@ func runWithSignals(args, env []string) (*os.ProcessState, error) {
 			}
 		}
 	}()
-	if err := cmd.Wait(); cmd.ProcessState == nil {
+	err := cmd.Wait()
+	if cmd.ProcessState == nil {
 		return nil, err
 	}
 	return cmd.ProcessState, nil

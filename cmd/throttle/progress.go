@@ -40,17 +40,18 @@ type progress struct {
 	style    style
 	interval time.Duration
 	count    func() int64
-	asked    <-chan os.Signal
+	requests <-chan os.Signal // for the present figures
 }
 
 func (m *copyMode) newProgress(size int64, count func() int64) (*progress, error) {
-	p := &progress{style: m.style(), interval: time.Second, count: count, asked: statusRequests()}
+	p := &progress{style: m.style(), interval: time.Second, count: count, requests: statusRequests()}
 	p.meter = meter{name: m.name, show: m.show, lines: m.lines, size: size}
 	if p.style == bar {
 		p.interval = 200 * time.Millisecond
 	}
-	// Without a size, -p and -e have nothing to show.
-	if shown := p.show; p.style != numbers && (shown == fields{} || size == 0 && !cmp.Or(shown.bytes, shown.timer, shown.rate, shown.average)) {
+	// The default figures apply if the chosen ones would leave the line empty. Without a size, -p and -e show nothing.
+	showsAny := cmp.Or(p.show.bytes, p.show.timer, p.show.rate, p.show.average) || size != 0 && (p.show.progress || p.show.eta)
+	if p.style != numbers && !showsAny {
 		p.show = fields{progress: true, eta: true, rate: true, bytes: true, timer: p.style != bar}
 	}
 	var err error
@@ -60,7 +61,7 @@ func (m *copyMode) newProgress(size int64, count func() int64) (*progress, error
 	return p, err
 }
 
-// run reports from when begin is closed. The function that it returns ends that, with a last report.
+// run starts to report once begin is closed. stop makes a last report, and ends the reporting.
 func (p *progress) run(begin <-chan struct{}) (stop func(complete bool)) {
 	p.restart(time.Now())
 	stopping, stopped := make(chan bool), make(chan struct{})
@@ -77,8 +78,8 @@ func (p *progress) run(begin <-chan struct{}) (stop func(complete bool)) {
 				}
 			case <-ticks:
 				p.report(p.style, "\r")
-			case <-p.asked:
-				p.report(max(p.style, plain), "")
+			case <-p.requests:
+				p.report(max(p.style, plain), "") // numbers stay numbers, and any other style gets a plain line
 			case complete := <-stopping:
 				if begin == nil || isClosed(begin) {
 					p.finish(complete)
@@ -102,7 +103,7 @@ func isClosed(c <-chan struct{}) bool {
 	}
 }
 
-// report shows the present figures in a style. A bar ends with end.
+// report shows the present figures in a style. A bar is followed by end, as in draw.
 func (p *progress) report(s style, end string) {
 	p.add(sample{time.Now(), p.count()})
 	switch s {

@@ -60,7 +60,8 @@ func (m *proxyMode) define(flags *pflag.FlagSet) string {
 }
 
 func (m *proxyMode) run(args []string) error {
-	switch dash := m.flags.ArgsLenAtDash(); {
+	dash := m.flags.ArgsLenAtDash()
+	switch {
 	case m.maxConns < 1:
 		return fmt.Errorf("--max-conns is %d; give at least 1, or leave it out for what the descriptor limit allows", m.maxConns)
 	case len(args) > 0 && dash == 0:
@@ -100,7 +101,7 @@ func (m *proxyMode) runPort() error {
 		say(fmt.Sprintf("listening on %s for %s", ln.Addr(), to))
 	}
 	for {
-		s.awaitResume(ctx) // clients that come and go meanwhile then cost nothing
+		s.awaitResume(ctx) // clients wait in the backlog meanwhile, where they hold no descriptor
 		client, err := s.accept(ctx, ln)
 		if err != nil {
 			break
@@ -113,6 +114,7 @@ func (m *proxyMode) runPort() error {
 	return nil
 }
 
+// passOn dials the target for a client, and relays between them.
 func (s *service) passOn(client *net.TCPConn, to string) {
 	defer s.release(client)
 	start := time.Now()
@@ -205,7 +207,7 @@ func address(flag, text string) (string, error) {
 	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), nil
 }
 
-// listenOnlyOn keeps to the family of addr. Left to itself, Go takes 0.0.0.0 to mean IPv6 as well.
+// listenOnlyOn listens only in the address family of addr. With the network "tcp", Go takes 0.0.0.0 to mean IPv6 as well.
 func (m *proxyMode) listenOnlyOn(addr string) (net.Listener, error) {
 	network := "tcp"
 	if a, err := netip.ParseAddrPort(addr); err == nil && a.Addr().Is4() {

@@ -159,7 +159,7 @@ func TestAPauseThatHoldsAJobUpGetsOneLine(t *testing.T) {
 func TestLinesLeaveWholeAndOnTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start, next := time.Now(), 1
-		c := lineCopier{lim: bucket.MustNew(10), most: math.MaxInt64, out: writerFunc(func(p []byte) {
+		c := lineCopier{lim: bucket.MustNew(10), stopAt: math.MaxInt64, out: writerFunc(func(p []byte) {
 			if at := time.Since(start); string(p) != fmt.Sprintln(next) || at != time.Duration(next)*100*time.Millisecond {
 				t.Errorf("%q came at %v", p, at)
 			}
@@ -185,7 +185,7 @@ func TestLineModeKeepsEveryByteHoweverTheInputIsCut(t *testing.T) {
 		want := strings.Join(lines[:min(most, len(lines))], "")
 		var out strings.Builder
 		lim := bucket.MustNew(1e9, bucket.WithBurst(3))
-		c := lineCopier{out: &out, lim: lim, most: int64(most)}
+		c := lineCopier{out: &out, lim: lim, stopAt: int64(most)}
 		for _, part := range parts {
 			testkit.Must(c.write([]byte(part)))
 		}

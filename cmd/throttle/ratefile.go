@@ -26,7 +26,8 @@ func watch(path string) (plan, error) {
 		for range time.Tick(pollEvery) {
 			// A change counts when it is seen twice, so that a file that is half written does not.
 			before := last
-			if last = readRateFile(path); last != before || last == current {
+			last = readRateFile(path)
+			if last != before || last == current {
 				continue
 			}
 			current = last

@@ -24,7 +24,7 @@ import (
 type redisFlags struct {
 	url, key string
 	client   *redis.Client
-	serving  atomic.Bool // a proxy has passed its check
+	serving  atomic.Bool // check has succeeded, so a refusal no longer ends the program
 }
 
 func (f *redisFlags) define(flags *pflag.FlagSet) {
@@ -89,8 +89,8 @@ type noLog struct{}
 
 func (noLog) Printf(context.Context, string, ...any) {}
 
-// A node is a shared limit as this process's own limit steers it. That sets only the configured rate and pauses only
-// this process, so that starting it never undoes what an operator has set for all.
+// A node adapts a shared limiter to this process's own -L or rate file. Its SetRate sets only the configured rate, and
+// its Pause holds only this process, so that starting a process never undoes what an operator has set for all.
 type node struct {
 	facts.Link
 	shared *cluster.Limiter
@@ -145,7 +145,8 @@ func (f *redisFlags) check(limiters map[string]steerable) error {
 			ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 			granted, err := n.shared.Take(ctx, 1)
 			cancel()
-			if n.shared.Refund(granted); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			n.shared.Refund(granted)
+			if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 				return err
 			}
 		}

@@ -11,13 +11,13 @@ import (
 	"github.com/throttle/throttle/internal/shape"
 )
 
-// patience is how long a write to a dead connection may take to fail.
-const patience = 500 * time.Millisecond
+// failTimeout is how long a write to a dead connection may take to fail.
+const failTimeout = 500 * time.Millisecond
 
 // A relay copies between a client and its target, in both directions.
 type relay struct {
-	near, far *end
-	checking  atomic.Bool // a call of resetIfClientIsDead is under way
+	client, target *end
+	checking       atomic.Bool // a call of resetIfClientIsDead is under way
 }
 
 // An end is one of the two connections of a relay.
@@ -25,7 +25,7 @@ type end struct {
 	conn    *net.TCPConn
 	out     *throttle.ThrottledWriter
 	written chan struct{} // closed when nothing more will be written to it
-	bytes   int64         // that were written, once that is closed
+	bytes   int64         // written to it; read only after written is closed
 	shut    atomic.Bool   // we have half-closed it
 	broken  atomic.Bool   // a write met its reset, which the kernel reports only once
 }
@@ -47,40 +47,40 @@ func flushOnClose(c *net.TCPConn) { _ = c.SetLinger(-1) }
 func (r *relay) run(early []byte) (whole bool) {
 	go func() {
 		if len(early) > 0 {
-			n, err := r.far.out.Write(early)
-			r.far.bytes = int64(n)
+			n, err := r.target.out.Write(early)
+			r.target.bytes = int64(n)
 			if err != nil {
 				r.reset()
 			}
 		}
-		forward(r.far, r.near)
+		forward(r.target, r.client)
 	}()
-	forward(r.near, r.far)
-	<-r.far.written
-	for _, e := range []*end{r.near, r.far} {
+	forward(r.client, r.target)
+	<-r.target.written
+	for _, e := range []*end{r.client, r.target} {
 		if e.shut.Load() {
 			flushOnClose(e.conn)
 		}
 		_ = e.out.Close()
 	}
-	return r.near.shut.Load() && r.far.shut.Load()
+	return r.client.shut.Load() && r.target.shut.Load()
 }
 
 func (r *relay) reset() {
-	r.near.reset()
-	r.far.reset()
+	r.client.reset()
+	r.target.reset()
 }
 
 // resetUnlessUploaded is reset, except that the kernel goes on sending an upload of which it holds the end.
 func (r *relay) resetUnlessUploaded() {
-	if r.far.shut.Load() {
-		flushOnClose(r.far.conn)
+	if r.target.shut.Load() {
+		flushOnClose(r.target.conn)
 	}
 	r.reset()
 }
 
 // uploading reports whether the target has yet to get the end of what the client sends.
-func (r *relay) uploading() bool { return !isClosed(r.far.written) }
+func (r *relay) uploading() bool { return !isClosed(r.target.written) }
 
 // resetIfClientIsDead tries an empty write to the client. That waits behind a real write for as long as the client does
 // not read, so only one call at a time makes it.
@@ -89,10 +89,10 @@ func (r *relay) resetIfClientIsDead() {
 		return
 	}
 	defer r.checking.Store(false)
-	_, err := r.near.conn.Write(nil)
+	_, err := r.client.conn.Write(nil)
 	// After our own half-close every write fails, and only ECONNRESET shows a dead client. The kernel reports that once,
 	// so a later read would see a clean end.
-	if errors.Is(err, syscall.ECONNRESET) || err != nil && !r.near.shut.Load() {
+	if errors.Is(err, syscall.ECONNRESET) || err != nil && !r.client.shut.Load() {
 		r.reset()
 	}
 }
@@ -127,19 +127,20 @@ func (e *end) alive() bool {
 	select {
 	case err := <-result:
 		return err == nil
-	case <-time.After(patience):
+	case <-time.After(failTimeout):
 		return true
 	}
 }
 
-// endedCleanly tells a true end of the data from the one that is read after a write has used up the reset.
+// endedCleanly reports whether the EOF that was read from e is a true end of the data. The kernel reports a reset only
+// once, so if a write got that error, a read gets EOF.
 func (e *end) endedCleanly() bool {
 	if e.shut.Load() || e.alive() {
 		return true
 	}
 	select {
 	case <-e.written:
-	case <-time.After(patience): // no write is failing just now
+	case <-time.After(failTimeout): // no write is failing just now
 	}
 	return !e.broken.Load()
 }

@@ -24,22 +24,23 @@ const (
 	graceTime = 5 * time.Second
 	// spareDescriptors are kept for the standard streams, the listener, Redis and name lookups.
 	spareDescriptors = 32
-	manyDescriptors  = 1 << 30
+	// manyDescriptors stands for a descriptor limit that is unknown or infinite.
+	manyDescriptors = 1 << 30
 )
 
 // defaultMaxConns allows two descriptors for each connection.
 func defaultMaxConns() int { return max(1, (descriptorLimit()-spareDescriptors)/2) }
 
-// A service holds the connections of a proxy, whichever way their clients name the target.
+// A service holds the limiters and connections of a proxy, for a fixed target or for a program.
 type service struct {
 	flags    *limitFlags
 	totals   map[string]steerable
 	up, down *fair.Keyed[netip.Addr]
 	log      *slog.Logger
-	slots    chan struct{} // has a value for each client
+	slots    chan struct{} // a semaphore for --max-conns
 
 	mu      sync.Mutex
-	clients map[net.Conn]*relay // nil until it has one
+	clients map[net.Conn]*relay // the relay is nil while dialing, and for plain HTTP requests
 }
 
 func (m *proxyMode) newService(totals map[string]steerable, clientRate throttle.Rate) *service {
@@ -91,8 +92,8 @@ func (s *service) release(client net.Conn) {
 	}
 }
 
-// awaitDescriptors waits a little and reports true, if err is a lack of descriptors. Splicing borrows pipes, and Go
-// closes the idle ones only in a collection.
+// awaitDescriptors waits a little and reports true, if err is a lack of descriptors. Go keeps a pool of pipes for
+// splicing, and closes the idle ones only in a garbage collection.
 func awaitDescriptors(err error) bool {
 	if !errors.Is(err, syscall.EMFILE) {
 		return false
@@ -132,16 +133,16 @@ func (s *service) limitsOf(client net.Conn) (up, down throttle.Limiter) {
 	return s.up.Get(host), s.down.Get(host)
 }
 
-// relay connects a client to its target until both have ended. The target gets early first.
+// relay connects a client to its target until both have ended. It first sends early, which was already read from the client.
 func (s *service) relay(client, target *net.TCPConn, to string, early []byte) {
 	start := time.Now()
 	up, down := s.limitsOf(client)
-	r := &relay{near: newEnd(client, down, s.flags.options()), far: newEnd(target, up, s.flags.options())}
+	r := &relay{client: newEnd(client, down, s.flags.options()), target: newEnd(target, up, s.flags.options())}
 	s.mu.Lock()
 	s.clients[client] = r
 	s.mu.Unlock()
 	whole := r.run(early)
-	s.logClosed(client, to, r.far.bytes, r.near.bytes, start, slog.Bool("reset", !whole))
+	s.logClosed(client, to, r.target.bytes, r.client.bytes, start, slog.Bool("reset", !whole))
 }
 
 func (s *service) logClosed(client net.Conn, to string, up, down int64, start time.Time, more ...slog.Attr) {
@@ -179,11 +180,14 @@ func (s *service) stop(finished func() bool, cut func(*relay)) bool {
 	return inTime
 }
 
+// awaitCondition polls holds for up to limit, and reports whether it became true.
 func awaitCondition(limit time.Duration, holds func() bool) bool {
-	for start := time.Now(); !holds(); time.Sleep(10 * time.Millisecond) {
+	start := time.Now()
+	for !holds() {
 		if time.Since(start) > limit {
 			return false
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 	return true
 }

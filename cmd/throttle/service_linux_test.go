@@ -170,7 +170,7 @@ func startRelay(t *testing.T) (r *relay, up *bucket.Limiter, client, target *net
 	target, far := connectedPair(t)
 	up = bucket.MustNew(throttle.MB)
 	up.Pause()
-	r = &relay{near: newEnd(near, bucket.MustNew(throttle.Unlimited), nil), far: newEnd(far, up, nil)}
+	r = &relay{client: newEnd(near, bucket.MustNew(throttle.Unlimited), nil), target: newEnd(far, up, nil)}
 	go r.run(nil)
 	t.Cleanup(r.reset)
 	return r, up, client, target
@@ -230,12 +230,12 @@ func TestMaxConnsIsHeldToTheDescriptorLimit(t *testing.T) {
 func TestAWholeUploadReachesATargetThatReadsLate(t *testing.T) {
 	t.Parallel()
 	r, up, client, target := startRelay(t)
-	testkit.OK(errors.Join(r.far.conn.SetWriteBuffer(throttle.MiB), up.SetRate(throttle.Unlimited)))
+	testkit.OK(errors.Join(r.target.conn.SetWriteBuffer(throttle.MiB), up.SetRate(throttle.Unlimited)))
 	up.Resume()
 	const size = 250_000 // more than the target's buffer holds
 	testkit.Must(client.Write(make([]byte, size)))
 	testkit.OK(client.Close())
-	testkit.Eventually(t, "the kernel has the whole upload", r.far.shut.Load)
+	testkit.Eventually(t, "the kernel has the whole upload", r.target.shut.Load)
 	r.resetUnlessUploaded()
 	if got, err := io.ReadAll(target); len(got) != size || err != nil {
 		t.Errorf("the target got %d bytes, and %v", len(got), err)

@@ -81,7 +81,8 @@ func receive(in io.Reader, interval time.Duration, backlog *atomic.Int64, batche
 	buf, due := make([]byte, 64*throttle.KiB), time.Now()
 	for range cap(batches) {
 		var size int64
-		for due = due.Add(interval); time.Now().Before(due); {
+		due = due.Add(interval)
+		for time.Now().Before(due) {
 			n, err := in.Read(buf)
 			if err != nil {
 				log.Print(err)
@@ -103,7 +104,8 @@ func dialSource() (net.Conn, error) {
 	go func() {
 		c, err := ln.Accept()
 		_ = ln.Close()
-		for buf := make([]byte, 64*throttle.KiB); err == nil; {
+		buf := make([]byte, 64*throttle.KiB)
+		for err == nil {
 			_, err = c.Write(buf)
 		}
 	}()

@@ -64,8 +64,8 @@ func run(blocks [][]byte) ([]transfer, error) {
 		return nil, err
 	}
 	defer func() { _ = ln.Close() }()
-	doomed, cancel := context.WithCancel(context.Background())
-	go serve(ln, lim, blocks, map[byte]context.Context{0: doomed})
+	firstBlock, cancel := context.WithCancel(context.Background())
+	go serve(ln, lim, blocks, map[byte]context.Context{0: firstBlock})
 
 	transfers := make([]transfer, len(blocks))
 	var wg sync.WaitGroup
