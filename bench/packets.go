@@ -1,16 +1,10 @@
 package main
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"io"
-	"math/big"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/test/testkit"
@@ -77,19 +71,7 @@ func wireRatio(c contender, rate int64, secure bool) float64 {
 
 // handshake returns both ends of a TLS session that is ready for data.
 func handshake(near, far net.Conn) (client, server net.Conn) {
-	const name = "server.test"
-	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	expiry := time.Now().Add(time.Hour)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), DNSNames: []string{name}, NotAfter: expiry}
-	der := testkit.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
-	roots := x509.NewCertPool()
-	roots.AddCert(testkit.Must(x509.ParseCertificate(der)))
-
-	c := tls.Client(near, &tls.Config{ServerName: name, RootCAs: roots})
-	s := tls.Server(far, &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}})
-	var wg sync.WaitGroup
-	wg.Go(func() { testkit.OK(s.Handshake()) })
-	testkit.OK(c.Handshake())
-	wg.Wait()
-	return c, s
+	client, server, err := testkit.TLSPair(near, far)
+	testkit.OK(err)
+	return client, server
 }

@@ -1,12 +1,6 @@
 package interop
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
-	"math/big"
 	"net"
 	"time"
 
@@ -47,20 +41,9 @@ func readAfterTimeout(t *trial, near, far net.Conn) cost {
 }
 
 func handshake(t *trial, near, far net.Conn) (client, server net.Conn) {
-	const name = "server.test"
-	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	expiry := time.Now().Add(time.Hour)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), DNSNames: []string{name}, NotAfter: expiry}
-	der := testkit.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
-	roots := x509.NewCertPool()
-	roots.AddCert(testkit.Must(x509.ParseCertificate(der)))
-
-	c := tls.Client(near, &tls.Config{ServerName: name, RootCAs: roots})
-	s := tls.Server(far, &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}})
-	done := make(chan error, 1)
-	go func() { done <- s.Handshake() }()
-	if err := errors.Join(c.Handshake(), <-done); err != nil {
+	client, server, err := testkit.TLSPair(near, far)
+	if err != nil {
 		t.Fatal("handshake:", err)
 	}
-	return c, s
+	return client, server
 }

@@ -17,6 +17,9 @@ const (
 	minInterval = 20 * time.Millisecond
 	// settleTime is how long a rate or a shortfall must last to count, once the limit binds.
 	settleTime = 250 * time.Millisecond
+	// startTime is added to that for a new connection. While the limiter's burst is spent nobody waits, and the queue
+	// that the first windows make must not be taken for one that the window has to allow for.
+	startTime = time.Second
 	// shrinkPart is how many bytes must be read for the window to shrink by one. The kernel drops what it has promised
 	// room for if the buffer shrinks faster than it is emptied, and its buffer is twice the window.
 	shrinkPart = 4
@@ -42,7 +45,7 @@ func newReceiver(s socket, maxWindow int) *receiver {
 	if !setLock(s, locked(s)) {
 		return nil
 	}
-	return &receiver{socket: s, maxWindow: maxWindow, largest: defaultWindow}
+	return &receiver{socket: s, maxWindow: maxWindow, largest: defaultWindow, belowFor: -startTime}
 }
 
 // shrinkFirstWindow makes the first window of a socket small, before it connects or listens. A buffer that stayed

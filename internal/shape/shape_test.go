@@ -25,6 +25,17 @@ func TestANewShaper(t *testing.T) {
 		}
 		testkit.Near(t, "window", m.window(), 200_000, 0.001)
 	})
+	testkit.Virtual(t, "does not allow for the queue that its own start makes", func(t *testing.T) {
+		m := newModel()
+		s := newShaper(newReceiver(m, smallRmem), fixedLimit(10*megabyte))
+		m.receiveRTT, m.waiting, m.options[receiveBuffer] = 95*ms, 0, firstWindow
+		for range 8 {
+			s.After(megabyte / 10)
+			time.Sleep(100 * ms)
+			s.Before()
+		}
+		testkit.Near(t, "window", m.window(), 60_000, 0.001)
+	})
 	testkit.Virtual(t, "applies even the lowest limit at once", func(t *testing.T) {
 		m := newModel()
 		newShaper(newSender(m, false), fixedLimit(1))
