@@ -35,7 +35,6 @@ func Example_copyAFile() {
 
 func Example_httpClient() {
 	server := httptest.NewServer(http.NotFoundHandler())
-	defer server.Close()
 
 	down, up := bucket.MustNew(5*throttle.MB), bucket.MustNew(throttle.MB)
 	client := &http.Client{Transport: throttlehttp.NewTransport(nil, func(*http.Request) (read, write throttle.Limiter) {
@@ -48,6 +47,7 @@ func Example_httpClient() {
 	}
 	_, err = io.Copy(os.Stdout, response.Body)
 	fmt.Println(cmp.Or(err, response.Body.Close()))
+	server.Close()
 	// Output:
 	// 404 page not found
 	// <nil>
