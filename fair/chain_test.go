@@ -246,3 +246,14 @@ func TestAGrantFromBeforeACutIsNotUsedAfterIt(t *testing.T) {
 		testkit.Within(t, "rate after the cut", ratesOver(time.Second, s)[0], 900, 1100)
 	})
 }
+
+func TestAUsersLimiterIsPaidOnceForAGrantThatWaitedLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		own, total := newBucket(clientRate), newBucket(clientRate)
+		total.Pause()
+		time.AfterFunc(time.Second, total.Resume)
+		testkit.OK(throttle.WaitN(t.Context(), throttle.Chain(userWrapper{own}, total), 500))
+		testkit.Near(t, "bytes paid to the earlier link", own.Stats().Bytes, 500, 0)
+		testkit.Near(t, "bytes paid to the later link", total.Stats().Bytes, 500, 0)
+	})
+}
