@@ -246,11 +246,10 @@ func TestAnIdleNodeDoesNotTrustAnOldUnlimited(t *testing.T) {
 
 func TestSmallSharesAreEqual(t *testing.T) {
 	virtual(t, func(t *testing.T, b *bridge) {
-		all := busy(t.Context(), b, 8, 10)
+		// With no round trip at all, a byte falls due at the very instant of a call, and the order of the two goroutines
+		// decides whether the node reports a waiter.
+		all := busy(t.Context(), b.over(200*time.Microsecond), 8, 10)
 		time.Sleep(5 * time.Second)
-		each, _ := rates(20*time.Second, all...)
-		for _, got := range each {
-			testkit.Near(t, "a node's rate", got, 1.25, 0.1)
-		}
+		eachGets(t, 1.25, 20*time.Second, all...)
 	})
 }
