@@ -163,6 +163,19 @@ func TestCallsWithAFixedCostGetTheRate(t *testing.T) {
 	}
 }
 
+// A call of 5,000 bytes takes 40 ms at this rate, so with these costs the next doubling gains only a few percent.
+func TestCallsGrowForASmallGain(t *testing.T) {
+	const r = 125 * throttle.KB
+	for cost := 40 * time.Millisecond; cost <= 43*time.Millisecond; cost += 500 * time.Microsecond {
+		eachTransfer(t, cost.String(), func(t *testing.T, tr transfer) {
+			s := tr.start(t, newBucket(r), roundTrip(cost), throttle.MiB)
+			time.Sleep(time.Second)
+			total, _ := s.during(10 * time.Second)
+			testkit.Within(t, "part of the rate", float64(total)/10/r, 0.98, 1.02)
+		})
+	}
+}
+
 func TestCallsGrowUnderAnyLimiter(t *testing.T) {
 	const r = throttle.MB
 	for name, lim := range map[string]func() throttle.Limiter{

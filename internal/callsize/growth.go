@@ -12,8 +12,10 @@ const (
 	shrinkAbove = 6
 	// Calls may grow while the fixed cost is at least 1/growPart of the busy time, and shrink below half of that.
 	growPart = 8
-	// minChange is the least ratio between two speeds that counts as a difference.
-	minChange = 1.05
+	// A doubling is kept if it raises the speed by the factor minGain. What it would have gained below that is lost.
+	minGain = 1.01
+	// One that was taken back is tried again when it would gain that much, or the speed has risen by minRise.
+	minRise = 1.05
 	// After remeasure slow calls, one of the smallest size shows whether the fixed cost is still there. It costs a
 	// whole call, so a call that the fixed cost alone explains counts once, and any other unexplainedWeight times.
 	remeasure         = 256
@@ -44,7 +46,7 @@ type Growth struct {
 	smallest  Call    // zero until a call of the smallest size was slow
 	before    float64 // the speed before the last doubling
 	onTrial   bool    // that doubling has not been judged yet
-	failed    bool    // it was taken back, and is not tried again until the speed changes
+	rejected  float64 // the speed with that doubling if it was taken back, and otherwise zero
 	slowCalls int     // since smallest was measured
 }
 
@@ -90,17 +92,23 @@ func (g *Growth) Observe(c Call) {
 	case c.Busy < minCost, c.Waited/shrinkAbove > c.Busy, fixed < c.Busy/(2*growPart):
 		g.doublings, g.onTrial = g.doublings-1, false
 	case !c.Full:
-	case g.onTrial && c.speed() < g.before*minChange:
-		g.doublings, g.onTrial, g.failed = g.doublings-1, false, true
-	case g.failed && c.speed() < g.before*minChange && g.before < c.speed()*minChange:
+	case g.onTrial && c.speed() < g.before*minGain:
+		g.doublings, g.onTrial, g.rejected = g.doublings-1, false, c.speed()
+	case g.staysRejected(c.speed()):
 	case streamBound && fixed >= c.Busy/growPart && c.Bytes < maxSize:
-		g.doublings, g.before, g.onTrial, g.failed = g.doublings+1, c.speed(), true, false
+		g.doublings, g.before, g.onTrial, g.rejected = g.doublings+1, c.speed(), true, 0
 	default:
 		g.onTrial = false
 	}
 	if g.doublings == 0 {
 		*g = Growth{}
 	}
+}
+
+// staysRejected reports whether a doubling was taken back, and the present speed gives no reason to try it again. The
+// speed before it may have been that of a call which Part had enlarged, and which the usual size does not reach.
+func (g *Growth) staysRejected(speed float64) bool {
+	return g.rejected > 0 && g.rejected < speed*minGain && speed < g.before*minRise
 }
 
 // start doubles the size after two slow calls in a row. One alone may be a stall, which would pass for a fixed cost.

@@ -1,6 +1,7 @@
 package callsize
 
 import (
+	"slices"
 	"testing"
 	"time"
 )
@@ -9,14 +10,23 @@ import (
 func TestGrowth(t *testing.T) {
 	const ms = time.Millisecond
 	slow, quick := Call{Bytes: 1000, Full: true, Busy: 40 * ms}, Call{Bytes: 1000, Full: true, Busy: ms / 10}
+	doubled := func(busy time.Duration) Call { return Call{Bytes: 2000, Full: true, Busy: busy} }
+	// The second doubling is as fast as the first, so it is taken back.
+	rejected := []Call{slow, slow, doubled(40 * ms), {Bytes: 4000, Full: true, Waited: 40 * ms, Busy: 40 * ms}}
+	thenDoubled := func(busy time.Duration) []Call { return append(slices.Clone(rejected), doubled(busy)) }
 	for name, c := range map[string]struct {
 		calls []Call
 		want  int
 	}{
-		"two slow calls double the size":         {[]Call{slow, slow}, 2000},
-		"the cost of a system call does not":     {[]Call{quick, quick, quick}, 1000},
-		"nor does a source that is mostly idle":  {[]Call{{Bytes: 10, Busy: time.Second}, {Bytes: 10, Busy: time.Second}}, 1000},
-		"jitter in a short call changes nothing": {[]Call{slow, slow, {Bytes: 1010, Busy: 45 * ms}}, 2000},
+		"two slow calls double the size":              {[]Call{slow, slow}, 2000},
+		"the cost of a system call does not":          {[]Call{quick, quick, quick}, 1000},
+		"nor does a source that is mostly idle":       {[]Call{{Bytes: 10, Busy: time.Second}, {Bytes: 10, Busy: time.Second}}, 1000},
+		"jitter in a short call changes nothing":      {[]Call{slow, slow, {Bytes: 1010, Busy: 45 * ms}}, 2000},
+		"after a small gain the next is tried":        {[]Call{slow, slow, doubled(40 * ms), {Bytes: 4000, Full: true, Waited: 38 * ms, Busy: 40 * ms}}, 8000},
+		"a doubling that gains nothing is taken back": {rejected, 2000},
+		"jitter does not bring it back":               {thenDoubled(39 * ms), 2000},
+		"a fall in the speed does":                    {thenDoubled(41 * ms), 4000},
+		"and so does a clear rise":                    {thenDoubled(35 * ms), 4000},
 	} {
 		var g Growth
 		for _, call := range c.calls {
