@@ -314,3 +314,62 @@ func TestAnUpgradeThatIsDeclinedKeepsItsSlot(t *testing.T) {
 	testkit.OK(errors.Join(first.Close(), second.SetReadDeadline(time.Now().Add(20*time.Second))))
 	testkit.Must(second.Read(make([]byte, 1)))
 }
+
+func TestTheTargetOfAnUpgradedConnectionSeesACut(t *testing.T) {
+	t.Parallel()
+	for name, cut := range map[string]func(program, *net.TCPConn) error{
+		"the program resets":  func(_ program, c *net.TCPConn) error { return errors.Join(c.SetLinger(0), c.Close()) },
+		"the proxy is killed": func(p program, _ *net.TCPConn) error { return p.cmd.Process.Kill() },
+	} {
+		begun, got := make(chan struct{}), make(chan error, 1)
+		target := serve(t, func(c *net.TCPConn) {
+			testkit.Must(http.ReadRequest(bufio.NewReader(c)))
+			testkit.Must(io.WriteString(c, switched))
+			testkit.Must(c.Read(make([]byte, 1)))
+			close(begun)
+			_, err := io.ReadAll(c)
+			got <- err
+		})
+		p := startProgram(t)
+		c, _ := p.upgrade(t, target)
+		testkit.Must(c.Write([]byte("x")))
+		<-begun
+		testkit.OK(cut(p, c))
+		if err := <-got; !errors.Is(err, syscall.ECONNRESET) {
+			t.Errorf("%s: the target got %v", name, err)
+		}
+	}
+}
+
+func TestAnUpgradeKeepsTheBytesThatCameWithItsHeaders(t *testing.T) {
+	t.Parallel()
+	target := serve(t, func(c *net.TCPConn) {
+		testkit.Must(http.ReadRequest(bufio.NewReader(c)))
+		testkit.Must(io.WriteString(c, switched+"greeting "))
+		echoAtEnd(c)
+	})
+	p := startProgram(t, "--max-conns=1", "--verbose")
+	for range 2 {
+		c := p.request(t, "GET http://"+target+"/ HTTP/1.1\r\nHost: "+target+"\r\nConnection: Upgrade\r\nUpgrade: raw", "early")
+		in := bufio.NewReader(c)
+		response := testkit.Must(http.ReadResponse(in, nil))
+		testkit.OK(c.CloseWrite())
+		if got, err := io.ReadAll(in); response.Header.Get("Upgrade") != "raw" || string(got) != "greeting early" || err != nil {
+			t.Errorf("got %v, and then %q, %v", response.Header, got, err)
+		}
+	}
+	if said := p.end(t); strings.Count(said, "connection closed") != 2 {
+		t.Errorf("it said %q", said)
+	}
+}
+
+// Relaying such a connection would hand the program's next request, with the password, to that target.
+func TestAnUpgradeThatNobodyAskedForIsRefused(t *testing.T) {
+	t.Parallel()
+	target := serve(t, func(c *net.TCPConn) {
+		testkit.Must(http.ReadRequest(bufio.NewReader(c)))
+		testkit.Must(io.WriteString(c, switched))
+	})
+	c := startProgram(t).request(t, "GET http://"+target+"/ HTTP/1.1\r\nHost: "+target, "")
+	testkit.Near(t, "status", testkit.Must(http.ReadResponse(bufio.NewReader(c), nil)).StatusCode, http.StatusBadGateway, 0)
+}
