@@ -25,10 +25,7 @@ func (a *announcer) show(name string, rate throttle.Rate, paused bool) {
 	if a == nil {
 		return
 	}
-	text := describe(rate, paused)
-	if a.lines && !paused && rate != throttle.Unlimited {
-		text = fmt.Sprintf("%d lines/s", int64(rate))
-	}
+	text := describeLimit(rate, paused, a.lines)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.shown[name] == text {

@@ -68,6 +68,14 @@ func describe(rate throttle.Rate, paused bool) string {
 	return fmt.Sprintf("%v (%sbit/s)", rate, rounded(float64(rate)*8, 1000, " ", " k", " M", " G", " T", " P"))
 }
 
+// describeLimit is describe for a limit that may count lines.
+func describeLimit(rate throttle.Rate, paused, lines bool) string {
+	if lines && !paused && rate != throttle.Unlimited {
+		return fmt.Sprintf("%d lines/s", int64(rate))
+	}
+	return describe(rate, paused)
+}
+
 func roundedSize(n float64) string { return rounded(n, 1024, "B", "KiB", "MiB", "GiB", "TiB", "PiB") }
 
 // rounded returns x to about three digits, in the largest of the units that it fills.

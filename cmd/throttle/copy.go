@@ -122,6 +122,7 @@ func (m *copyMode) startLimiter(label string) (steerable, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.countsLines = m.lines
 	if !m.quiet && !m.numeric && (m.force || isTerminal(os.Stderr)) {
 		m.announcer = &announcer{label: label, lines: m.lines, deferring: m.wait}
 	}

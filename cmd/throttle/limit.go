@@ -25,8 +25,9 @@ type limitFlags struct {
 	period                time.Duration
 	quiet, noShaping      bool
 	redisFlags
-	fallback  string
-	announcer *announcer
+	fallback    string
+	countsLines bool // the limit is in lines, as -l asks
+	announcer   *announcer
 }
 
 func (f *limitFlags) define(flags *pflag.FlagSet) {

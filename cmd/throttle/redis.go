@@ -112,7 +112,7 @@ func (f *limitFlags) newNode(rate throttle.Rate, name string) (steerable, error)
 	opts := []cluster.Option{cluster.WithReport(func(s cluster.Status) {
 		switch {
 		case s.Offline: // each report has another cause
-			warn(fmt.Errorf("%w; going on alone at %s", s.Err, describe(s.Share, s.Paused)))
+			warn(fmt.Errorf("%w; going on alone at %s", s.Err, describeLimit(s.Share, s.Paused, f.countsLines)))
 		case s.Err == nil && offline:
 			say("throttle: Redis answers again")
 		case s.Err != nil && !s.Offline && f.serving.Load(): // until then, the error ends the program

@@ -168,3 +168,13 @@ func TestAPauseLeftInRedisGetsOneLine(t *testing.T) {
 	set(t, addr, "resume")
 	testkit.OK(cmd.Wait())
 }
+
+func TestALimitOfLinesIsNotCalledBytesWhileRedisIsAway(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	server.Kill()
+	cmd := command(t, "-l", "--redis", server.Addr, "--key", "k", "-L", "1000", testkit.File(t, []byte("a\nb\n")))
+	if stdout, stderr := outputs(t, cmd); stdout != "a\nb\n" || !strings.Contains(stderr, "going on alone at 100 lines/s") {
+		t.Errorf("got %q, and %q", stdout, stderr)
+	}
+}
