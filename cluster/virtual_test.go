@@ -32,11 +32,11 @@ func TestConformance(t *testing.T) {
 			lim := testkit.Must(cluster.New(b, rand.Text(), rate))
 			return lim, control{lim}
 		},
-		Burst: func(r throttle.Rate) int64 { return int64(r) / 20 },
+		Burst:    func(r throttle.Rate) int64 { return int64(r) / 20 },
+		LongWait: 90 * time.Second,
 		Exempt: map[string]string{
-			"idle time earns one burst":        "an idle node holds nothing",
-			"a higher rate reaches a waiter":   "it does with the next lease, which TestSettingsReachAllNodes checks",
-			"huge numbers give no free credit": "its hour is 144,000 calls; TestExtremes waits less",
+			"idle time earns one burst":      "an idle node holds nothing",
+			"a higher rate reaches a waiter": "it does with the next lease, which TestSettingsReachAllNodes checks",
 		},
 	})
 }

@@ -2,6 +2,7 @@
 package limitertest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -30,6 +31,9 @@ type Subject struct {
 	Burst func(rate throttle.Rate) int64
 	// Step is how long it may take to notice that a grant is due, such as a period.
 	Step time.Duration
+	// LongWait is how long the suite waits to see that nothing is granted. The default of an hour costs nothing in
+	// virtual time, unless the limiter keeps calling a server meanwhile.
+	LongWait time.Duration
 	// PaysLater is set if a whole request is granted before it is paid for.
 	PaysLater bool
 	// Reserves is set if waiters keep their times when one ahead of them leaves.
@@ -50,6 +54,7 @@ type trial struct {
 
 // Run puts a subject through the suite.
 func Run(t *testing.T, s Subject) {
+	s.LongWait = cmp.Or(s.LongWait, time.Hour)
 	for name, test := range map[string]func(trial){
 		"a grant is from 1 to n":                      trial.grantSize,
 		"zero and less do nothing":                    trial.nothing,
@@ -240,8 +245,8 @@ func (t trial) huge() {
 	for range 3 {
 		t.lim.Charge(math.MaxInt)
 	}
-	if got := t.move(testkit.For(t, time.Hour), 1); got != 0 {
-		t.Error("a byte was granted within an hour of a huge charge")
+	if got := t.move(testkit.For(t, t.LongWait), 1); got != 0 {
+		t.Errorf("a byte was granted within %v of a huge charge", t.LongWait)
 	}
 }
 
@@ -277,7 +282,7 @@ func (t trial) pause() {
 	control.Pause()
 	control.Pause()
 	for _, n := range []int{0, 1} {
-		if _, err := t.lim.Take(testkit.For(t, time.Hour), n); err == nil {
+		if _, err := t.lim.Take(testkit.For(t, t.LongWait), n); err == nil {
 			t.Errorf("Take(%d) succeeded during a pause", n)
 		}
 	}
@@ -285,8 +290,8 @@ func (t trial) pause() {
 
 	t.block(time.Second)
 	time.AfterFunc(time.Millisecond, control.Pause)
-	time.AfterFunc(time.Millisecond+time.Hour, control.Resume)
-	t.takes(5*rate, time.Hour+6*time.Second+time.Duration(t.Burst(rate))*time.Second/rate/2)
+	time.AfterFunc(time.Millisecond+t.LongWait, control.Resume)
+	t.takes(5*rate, t.LongWait+6*time.Second+time.Duration(t.Burst(rate))*time.Second/rate/2)
 }
 
 func (t trial) toggle() {
