@@ -71,7 +71,7 @@ func (h heldGrant) settle(ctx context.Context, other facts.Link, granted int, er
 // stillValid reports whether the link has neither been paused nor had its rate cut since the grant.
 func (h heldGrant) stillValid(ctx context.Context) (bool, error) {
 	now := h.link.State()
-	if now.Paused || now.Limit < h.before.Limit/2 {
+	if now.Paused || now.KnownRate < h.before.KnownRate/2 {
 		return false, nil
 	}
 	if !now.Opaque || !now.WaitedSince(h.before, h.start) {

@@ -86,7 +86,7 @@ func (f *flow) minCall(to traits) int {
 	if !f.tcp && !to.tcp {
 		return f.minChunk
 	}
-	return max(f.minChunk, int(min(f.lim.State().Rate, callsize.Segment)))
+	return max(f.minChunk, int(min(f.lim.State().GuessedRate, callsize.Segment)))
 }
 
 // take waits for a grant of up to n bytes.

@@ -102,7 +102,7 @@ func (g *Group) wake(s *Share) { s.nextToWake, g.toWake = g.toWake, s }
 // the cut would have no effect until they were spent.
 func (g *Group) setParentState(parent facts.State) {
 	g.scheduler.parent = parent
-	if parent.Rate < g.rateAtGrant && g.scheduler.inHand() > amount.Over(parent.Rate, maxRound).Floor() {
+	if parent.GuessedRate < g.rateAtGrant && g.scheduler.inHand() > amount.Over(parent.GuessedRate, maxRound).Floor() {
 		g.refundAll()
 	}
 }
@@ -255,7 +255,7 @@ func (g *Group) fetch(ctx context.Context) error {
 	}
 	g.setParentState(parent)
 	g.scheduler.free += int64(granted)
-	g.rateAtGrant, g.refundAt = parent.Rate, time.Time{}
+	g.rateAtGrant, g.refundAt = parent.GuessedRate, time.Time{}
 
 	now := clock.Now()
 	switch age := now.Sub(g.roundStart); {
@@ -265,7 +265,7 @@ func (g *Group) fetch(ctx context.Context) error {
 	case age > maxRound:
 		g.scheduler.newEpoch()
 		g.roundStart, g.roundBytes = now, 0
-	case age > idleRound && g.roundBytes < amount.Over(parent.Rate, age).Floor():
+	case age > idleRound && g.roundBytes < amount.Over(parent.GuessedRate, age).Floor():
 		g.scheduler.endRound()
 	}
 	g.roundBytes += int64(granted)

@@ -51,7 +51,7 @@ func (s *scheduler) lag(f *flow) float64 {
 
 // grantSize returns how much of n the present caller of f is to get in one turn.
 func (s *scheduler) grantSize(f *flow, n int64) int64 {
-	turn := callsize.Turn(s.parent.Chunk, s.parent.Rate, f.share.partOf(s.parent.Part, s.rivalWeight()))
+	turn := callsize.Turn(s.parent.Chunk, s.parent.GuessedRate, f.share.partOf(s.parent.CallerRate, s.rivalWeight()))
 	return min(n, max(turn, min(f.minGrant, s.parent.Chunk)))
 }
 
@@ -59,7 +59,7 @@ func (s *scheduler) grant(f *flow, n int64) {
 	f.pay(n)
 	f.lastGrant = n
 	s.recentWeight = max(s.recentWeight, s.activeWeight())
-	s.recentRate = max(s.recentRate, float64(s.parent.Part)/float64(max(f.weight, s.rivalWeight())))
+	s.recentRate = max(s.recentRate, float64(s.parent.CallerRate)/float64(max(f.weight, s.rivalWeight())))
 }
 
 // refresh brings the virtual finish of f up to date, after any time away.

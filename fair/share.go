@@ -181,5 +181,5 @@ func (s *Share) Chunk() int {
 		return callsize.MaxChunk
 	}
 	state := s.group.parent.State()
-	return int(callsize.Turn(state.Chunk, state.Rate, s.partOf(state.Part, s.group.rivalWeight.Load())))
+	return int(callsize.Turn(state.Chunk, state.GuessedRate, s.partOf(state.CallerRate, s.group.rivalWeight.Load())))
 }

@@ -19,8 +19,8 @@ type shareFacts struct{ *Share }
 
 func (s shareFacts) State() facts.State {
 	state := s.group.parent.State()
-	state.Part = s.partOf(state.Part, s.group.rivalWeight.Load())
-	state.Batch = callsize.Batch(state.Batch, state.Rate, state.Part)
+	state.CallerRate = s.partOf(state.CallerRate, s.group.rivalWeight.Load())
+	state.Batch = callsize.Batch(state.Batch, state.GuessedRate, state.CallerRate)
 	state.Blocked = state.Blocked || s.charges.Load() > 0
 	return state
 }

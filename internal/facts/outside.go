@@ -17,7 +17,7 @@ type outside struct{ lim Limiter }
 func (o outside) State() State {
 	chunk := int64(max(1, o.lim.Chunk()))
 	return State{
-		Limit: Unlimited, Rate: callsize.RateOf(chunk), Part: callsize.PartOf(chunk),
+		KnownRate: Unlimited, GuessedRate: callsize.RateOf(chunk), CallerRate: callsize.PartOf(chunk),
 		Chunk: chunk, Batch: min(chunk, callsize.MaxChunk), Blocked: true, Opaque: true,
 	}
 }

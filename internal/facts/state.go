@@ -9,12 +9,12 @@ import (
 
 // A State is what a limiter knows of itself at one moment. Rates are in bytes a second.
 type State struct {
-	// Limit is the lowest rate that is known for certain, or Unlimited.
-	Limit int64
-	// Rate is Limit, or less where the chunk of a limiter from outside suggests so.
-	Rate int64
-	// Part is what one busy caller can expect of Rate, beside the others that are busy now.
-	Part int64
+	// KnownRate is the lowest rate that is known for certain, or Unlimited.
+	KnownRate int64
+	// GuessedRate is KnownRate, or less where the chunk of a limiter from outside suggests so.
+	GuessedRate int64
+	// CallerRate is what one busy caller can expect of GuessedRate, beside the others that are busy now.
+	CallerRate int64
 
 	// Chunk is the most that should be granted in one turn.
 	Chunk int64
@@ -31,14 +31,18 @@ type State struct {
 
 // StateAt returns the state of a limiter that has the given rate and chunk, and no callers.
 func StateAt(rate, chunk int64) State {
-	return State{Limit: rate, Rate: rate, Part: rate, Chunk: chunk, Batch: callsize.Chunk(rate, callsize.MaxChunk)}
+	return State{
+		KnownRate: rate, GuessedRate: rate, CallerRate: rate,
+		Chunk: chunk, Batch: callsize.Chunk(rate, callsize.MaxChunk),
+	}
 }
 
 // And returns the state of two limiters in a chain.
 func (s State) And(t State) State {
 	return State{
-		Limit: min(s.Limit, t.Limit), Rate: min(s.Rate, t.Rate), Part: min(s.Part, t.Part),
-		Chunk: min(s.Chunk, t.Chunk), Batch: min(s.Batch, t.Batch),
+		KnownRate: min(s.KnownRate, t.KnownRate), GuessedRate: min(s.GuessedRate, t.GuessedRate),
+		CallerRate: min(s.CallerRate, t.CallerRate),
+		Chunk:      min(s.Chunk, t.Chunk), Batch: min(s.Batch, t.Batch),
 		Waits:  s.Waits + t.Waits,
 		Paused: s.Paused || t.Paused, Blocked: s.Blocked || t.Blocked, Opaque: s.Opaque || t.Opaque,
 	}

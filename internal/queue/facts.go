@@ -56,7 +56,7 @@ func (q *Queue) State() facts.State {
 	p := &q.published
 	rate := p.rate.Load()
 	return facts.State{
-		Limit: rate, Rate: rate, Part: rate / max(1, p.waiters.Load()),
+		KnownRate: rate, GuessedRate: rate, CallerRate: rate / max(1, p.waiters.Load()),
 		Chunk: p.counter.Chunk.Load(), Batch: p.batch.Load(),
 		Waits: p.waits.Load(), Paused: p.paused.Load(), Blocked: p.counter.Blocked.Load(),
 	}

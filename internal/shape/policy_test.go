@@ -181,7 +181,7 @@ func TestABufferIsLeftAlone(t *testing.T) {
 
 type rate int64
 
-func (r *rate) State() facts.State { return facts.State{Limit: int64(*r)} }
+func (r *rate) State() facts.State { return facts.State{KnownRate: int64(*r)} }
 
 func TestLittleStaysDirty(t *testing.T) {
 	for name, c := range map[string]struct {

@@ -58,7 +58,7 @@ func newShaper(p policy, source Source) *Shaper {
 // AwaitRoom waits until the backlog of a sending socket is small, or until a write would fail. Call it before paying
 // for a write. A write would not wait, since the kernel adds up to 64 KiB to a packet that it has not sent yet.
 func (s *Shaper) AwaitRoom() {
-	if s != nil && s.awaitRoom != nil && s.source.State().Limit != facts.Unlimited {
+	if s != nil && s.awaitRoom != nil && s.source.State().KnownRate != facts.Unlimited {
 		s.awaitRoom()
 	}
 }
@@ -71,7 +71,7 @@ func (s *Shaper) Before() {
 }
 
 func (s *Shaper) step(state facts.State) {
-	limit := state.Limit
+	limit := state.KnownRate
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if limit == facts.Unlimited && s.limit == limit {
@@ -108,6 +108,6 @@ func (s *Shaper) count(n int) {
 // Release lifts the limit from the stream.
 func (s *Shaper) Release() {
 	if s != nil {
-		s.step(facts.State{Limit: facts.Unlimited})
+		s.step(facts.State{KnownRate: facts.Unlimited})
 	}
 }

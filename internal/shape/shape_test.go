@@ -11,7 +11,7 @@ import (
 // fixedLimit is a limit that never makes anybody wait.
 type fixedLimit int64
 
-func (l fixedLimit) State() facts.State { return facts.State{Limit: int64(l)} }
+func (l fixedLimit) State() facts.State { return facts.State{KnownRate: int64(l)} }
 
 func TestANewShaper(t *testing.T) {
 	testkit.Virtual(t, "allows for a queue on the path before the limit has ever made anybody wait", func(t *testing.T) {
