@@ -1,7 +1,6 @@
 package throttle_test
 
 import (
-	"io"
 	"strings"
 	"testing"
 
@@ -9,8 +8,8 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
-	"github.com/throttle/throttle/cluster"
 	"github.com/throttle/throttle/fair"
+	"github.com/throttle/throttle/internal/test/limitertest"
 	"github.com/throttle/throttle/internal/test/testkit"
 	"github.com/throttle/throttle/period"
 )
@@ -19,29 +18,13 @@ func TestANilOrZeroLimiterLimitsNothing(t *testing.T) {
 	for name, lim := range map[string]throttle.Limiter{
 		"nil bucket": (*bucket.Limiter)(nil), "zero bucket": new(bucket.Limiter),
 		"nil period": (*period.Limiter)(nil), "zero period": new(period.Limiter),
-		"nil cluster": (*cluster.Limiter)(nil), "zero cluster": new(cluster.Limiter),
 		"nil share": (*fair.Share)(nil), "zero share": new(fair.Share),
 		"nil group": share((*fair.Group)(nil)), "zero group": share(new(fair.Group)),
 		"nil keyed": (*fair.Keyed[int])(nil).Get(0), "zero keyed": new(fair.Keyed[int]).Get(0),
 		"nil x/time": throttle.Adapt((*rate.Limiter)(nil)),
 	} {
 		testkit.Virtual(t, name, func(t *testing.T) {
-			if l, ok := lim.(interface{ Stats() throttle.Stats }); ok && l.Stats() != (throttle.Stats{}) {
-				t.Errorf("Stats = %v", l.Stats())
-			}
-			if l, ok := lim.(interface {
-				SetRate(throttle.Rate) error
-				Rate() throttle.Rate
-			}); ok {
-				if err := l.SetRate(1); err == nil || !strings.Contains(err.Error(), "with New") || l.Rate() != throttle.Unlimited {
-					t.Errorf("SetRate = %v, and then Rate = %v", err, l.Rate())
-				}
-			}
 			switch l := lim.(type) {
-			case *cluster.Limiter:
-				if l.Pause() == nil || l.Resume() == nil || l.ResetRate() == nil || l.SetConfiguredRate(1) == nil {
-					t.Error("a change was accepted")
-				}
 			case *fair.Share:
 				if made := strings.HasSuffix(name, "group"); made != (l.SetWeight(2) == nil) {
 					t.Errorf("SetWeight = %v", l.SetWeight(2))
@@ -53,10 +36,7 @@ func TestANilOrZeroLimiterLimitsNothing(t *testing.T) {
 				l.Resume()
 				l.Pause()
 			}
-			lim.Charge(throttle.GB)
-			lim.Refund(1)
-			took := testkit.Timed(func() { testkit.Must(io.CopyN(throttle.NewWriter(io.Discard, lim), testkit.Zeros{}, throttle.MB)) })
-			testkit.Near(t, "time", took, 0, 0)
+			limitertest.CheckZero(t, lim)
 		})
 	}
 }
