@@ -12,40 +12,46 @@ import (
 	_ "time/tzdata" // for timetables on Windows and in bare containers
 
 	"github.com/spf13/pflag"
+
+	"github.com/throttle/throttle/cmd/throttle/internal/console"
+	"github.com/throttle/throttle/cmd/throttle/internal/limit"
+	"github.com/throttle/throttle/cmd/throttle/internal/pipe"
+	"github.com/throttle/throttle/cmd/throttle/internal/proxy"
 )
 
 // A mode is one way to run the command.
 type mode interface {
-	// define adds the mode's flags, and returns its help, in which %s stands for them.
-	define(flags *pflag.FlagSet) (help string)
-	run(args []string) error
+	// Define adds the mode's flags, and returns its help, in which %s stands for them.
+	Define(flags *pflag.FlagSet) (help string)
+	Run(args []string) error
 }
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
-		warn(err)
-		if failed := new(startError); errors.As(err, failed) {
-			os.Exit(failed.status())
+		console.Warn(err)
+		if failed := new(proxy.StartError); errors.As(err, failed) {
+			os.Exit(failed.Status())
 		}
 		os.Exit(1)
 	}
 }
 
 func run(args []string) error {
-	var m mode = new(copyMode)
+	var m mode = new(pipe.Mode)
 	if len(args) > 0 {
-		if named := map[string]mode{"proxy": new(proxyMode), "set": new(setMode)}[args[0]]; named != nil {
+		if named := map[string]mode{"proxy": new(proxy.Mode), "set": new(limit.SetMode)}[args[0]]; named != nil {
 			m, args = named, args[1:]
 		}
 	}
 	flags := pflag.NewFlagSet("throttle", pflag.ContinueOnError)
 	flags.SortFlags = false
-	flags.SetNormalizeFunc(acceptPvNames)
+	flags.SetNormalizeFunc(pipe.AcceptPvNames)
 	flags.SetOutput(io.Discard)
-	usage := m.define(flags)
+	usage := m.Define(flags)
 	help := flags.BoolP("help", "h", false, "show this help")
 	version := flags.BoolP("version", "V", false, "show the version")
-	if err := flags.ParseAll(args, func(flag *pflag.Flag, value string) error { return setFlag(flags, flag, value) }); err != nil {
+	set := func(flag *pflag.Flag, value string) error { return pipe.SetFlag(flags, flag, value) }
+	if err := flags.ParseAll(args, set); err != nil {
 		return explainFlags(flags, args, err)
 	}
 	if *help {
@@ -56,7 +62,7 @@ func run(args []string) error {
 		_, err := fmt.Println("throttle", info.Main.Version)
 		return err
 	}
-	return m.run(flags.Args())
+	return m.Run(flags.Args())
 }
 
 // explainFlags returns the error for flags that could not be parsed. pflag reads a long flag with one dash as several
@@ -70,18 +76,4 @@ func explainFlags(flags *pflag.FlagSet, args []string, err error) error {
 		}
 	}
 	return fmt.Errorf("%w; see --help", err)
-}
-
-// exclusive returns an error if more than one of the named flags is given.
-func exclusive(flags *pflag.FlagSet, names ...string) error {
-	var given []string
-	for _, name := range names {
-		if flags.Changed(name) {
-			given = append(given, "--"+name)
-		}
-	}
-	if len(given) > 1 {
-		return fmt.Errorf("%s do not go together; give one of them", strings.Join(given, " and "))
-	}
-	return nil
 }

@@ -11,18 +11,23 @@ import (
 	"testing"
 	"time"
 
-	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
-var binary string
+// pollEvery is how often the command looks at a rate file and for pauses.
+const pollEvery = 200 * time.Millisecond
+
+// binary is the path of the command under test. TestMain builds one unless the environment names it.
+var binary = os.Getenv("THROTTLE_TEST_BINARY")
 
 func TestMain(m *testing.M) {
-	dir := testkit.Must(os.MkdirTemp("", "throttle"))
-	defer func() { testkit.OK(os.RemoveAll(dir)) }()
-	binary = filepath.Join(dir, "throttle.exe")
-	if out, err := exec.Command("go", "build", "-o", binary, ".").CombinedOutput(); err != nil {
-		panic(string(out))
+	if binary == "" {
+		dir := testkit.Must(os.MkdirTemp("", "throttle"))
+		defer func() { testkit.OK(os.RemoveAll(dir)) }()
+		binary = filepath.Join(dir, "throttle.exe")
+		if out, err := exec.Command("go", "build", "-o", binary, ".").CombinedOutput(); err != nil {
+			panic(string(out))
+		}
 	}
 	m.Run()
 }
@@ -196,15 +201,5 @@ func TestARateFileSteersARunningCopy(t *testing.T) {
 	set("0:00,off 12:00,1GB")
 	if err := cmd.Wait(); err != nil || out.String() != string(data) {
 		t.Errorf("%v, with %d bytes of output", err, len(out.String()))
-	}
-}
-
-func TestDescribe(t *testing.T) {
-	for rate, want := range map[throttle.Rate]string{
-		1: "1B/s (8 bit/s)", 10 * throttle.MiB: "10MiB/s (83.9 Mbit/s)", 125 * throttle.MB: "125MB/s (1.00 Gbit/s)", throttle.Unlimited: "off",
-	} {
-		if got := describe(rate, false); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
 	}
 }

@@ -273,7 +273,7 @@ func TestACutStreamOfAnUpgradedConnectionEndsInAReset(t *testing.T) {
 			testkit.Must(c.Read(make([]byte, 1)))
 			testkit.Must(io.WriteString(c, "data"))
 			if resets {
-				resetOnClose(c)
+				testkit.OK(c.SetLinger(0))
 			}
 		})
 		c, in := startProgram(t).upgrade(t, target)

@@ -4,20 +4,14 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
 	"testing/iotest"
-	"testing/synctest"
 	"time"
 
-	"pgregory.net/rapid"
-
-	"github.com/throttle/throttle/bucket"
-	"github.com/throttle/throttle/internal/test/limitertest"
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
@@ -79,41 +73,8 @@ func TestTheOtherFlagsOfPvSayWhatToUse(t *testing.T) {
 	fails(t, command(t, "-burst", "1k", "-zz"), "write --burst")
 	fails(t, command(t, "-i", "0,5"), "such as 0.5")
 	fails(t, command(t, "help"), "throttle --help")
-	for _, flag := range refusedFlags {
-		fails(t, command(t, "-p"+flag.letter, "x"), flag.instead)
-		fails(t, command(t, "--"+flag.name+"=x"), flag.instead)
-	}
-}
-
-func TestIntervals(t *testing.T) {
-	for text, want := range map[string]time.Duration{
-		"2": 2 * time.Second, " .5\r": 500 * time.Millisecond, "0": 100 * time.Millisecond, "5 M": 5 * time.Minute,
-		"": 0, "-1": 0, "NaN": 0, "1e99": 0, "99999999999999999999": 0,
-	} {
-		if got, err := parseInterval(text); got != want || (err == nil) != (want > 0) {
-			t.Errorf("parseInterval(%q) = %v, %v, want %v", text, got, err, want)
-		}
-	}
-}
-
-func TestAReportHasTheFiguresThatWereAskedFor(t *testing.T) {
-	for want, show := range map[string]fields{
-		"a?b: 25%":               {progress: true},
-		"a?b: 0:00:10":           {timer: true},
-		"a?b: 0:00:15 left":      {eta: true},
-		"a?b: 2.00KiB/s":         {rate: true},
-		"a?b: 1.00KiB/s average": {average: true},
-		"a?b: 10.0KiB":           {bytes: true},
-		"a?b: 10.0KiB of 40.0KiB 25% 0:00:10 2.00KiB/s 0:00:15 left": {true, true, true, true, false, true},
-	} {
-		m := meter{name: "a\x1bb", show: show, size: 40 << 10}
-		m.restart(time.Unix(0, 0))
-		m.add(sample{time.Unix(8, 0), 6 << 10})
-		m.add(sample{time.Unix(10, 0), 10 << 10})
-		if got := m.plain(); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
+	fails(t, command(t, "-pX", "x"), "> /dev/null")
+	fails(t, command(t, "--output=x"), "> FILE")
 }
 
 func TestAnUnattendedJobLogsPlainLines(t *testing.T) {
@@ -154,46 +115,6 @@ func TestAPauseThatHoldsAJobUpGetsOneLine(t *testing.T) {
 	if strings.Count(stderr.String(), "\n") != 1 || quiet.String() != "" {
 		t.Errorf("it said %q, and %q with -q", stderr, quiet)
 	}
-}
-
-func TestLinesLeaveWholeAndOnTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		start, next := time.Now(), 1
-		c := lineCopier{lim: bucket.MustNew(10), stopAt: math.MaxInt64, out: writerFunc(func(p []byte) {
-			if at := time.Since(start); string(p) != fmt.Sprintln(next) || at != time.Duration(next)*100*time.Millisecond {
-				t.Errorf("%q came at %v", p, at)
-			}
-			next++
-		})}
-		testkit.Must(c.write(numbered(30)))
-		testkit.Near(t, "lines", c.written.Load(), 30, 0)
-	})
-}
-
-type writerFunc func([]byte)
-
-func (f writerFunc) Write(p []byte) (int, error) {
-	f(p)
-	return len(p), nil
-}
-
-func TestLineModeKeepsEveryByteHoweverTheInputIsCut(t *testing.T) {
-	limitertest.Check(t, func(rt *rapid.T) {
-		parts := rapid.SliceOf(rapid.StringMatching(`[a\r\n]{0,20}`)).Draw(rt, "reads")
-		most := rapid.IntRange(1, 40).Draw(rt, "most")
-		lines := strings.SplitAfter(strings.Join(parts, ""), "\n")
-		want := strings.Join(lines[:min(most, len(lines))], "")
-		var out strings.Builder
-		lim := bucket.MustNew(1e9, bucket.WithBurst(3))
-		c := lineCopier{out: &out, lim: lim, stopAt: int64(most)}
-		for _, part := range parts {
-			testkit.Must(c.write([]byte(part)))
-		}
-		begun := int64(strings.Count(strings.TrimSuffix(want, "\n"), "\n") + min(1, len(want)))
-		if out.String() != want || lim.Stats().Bytes != begun {
-			rt.Fatalf("wrote %q for %d grants, want %q for %d", &out, lim.Stats().Bytes, want, begun)
-		}
-	})
 }
 
 func TestALineOfAnyLengthPassesBeforeItEnds(t *testing.T) {

@@ -7,15 +7,12 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"runtime"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/bucket"
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
@@ -155,65 +152,6 @@ func TestABlockDeviceHasASize(t *testing.T) {
 	}
 }
 
-// connectedPair returns both ends of a loopback connection.
-func connectedPair(t *testing.T) (dialed, accepted *net.TCPConn) {
-	ln := testkit.Listen(t)
-	dialed = connect(t, ln.Addr().String())
-	accepted = testkit.Must(ln.Accept()).(*net.TCPConn)
-	t.Cleanup(func() { _ = accepted.Close() })
-	return dialed, accepted
-}
-
-// startRelay runs a relay whose upload is paused, and returns the peers of its two ends.
-func startRelay(t *testing.T) (r *relay, up *bucket.Limiter, client, target *net.TCPConn) {
-	client, near := connectedPair(t)
-	target, far := connectedPair(t)
-	up = bucket.MustNew(throttle.MB)
-	up.Pause()
-	r = &relay{client: newEnd(near, bucket.MustNew(throttle.Unlimited), nil), target: newEnd(far, up, nil)}
-	go r.run(nil)
-	t.Cleanup(r.reset)
-	return r, up, client, target
-}
-
-func TestAClientThatResetsInAPauseIsNotTakenToHaveFinished(t *testing.T) {
-	t.Parallel()
-	for name, resets := range map[string]bool{"it resets": true, "it closes": false} {
-		r, up, client, target := startRelay(t)
-		testkit.OK(target.CloseWrite())
-		testkit.Must(io.ReadAll(client))
-		testkit.Must(client.Write([]byte("upload")))
-		testkit.Eventually(t, "the upload waits", func() bool { return up.Stats().Waiting > 0 })
-		if resets {
-			resetOnClose(client)
-		}
-		testkit.OK(client.Close())
-		for range 5 {
-			time.Sleep(10 * time.Millisecond)
-			r.resetIfClientIsDead()
-		}
-		up.Resume()
-		if got, err := io.ReadAll(target); errors.Is(err, syscall.ECONNRESET) != resets || !resets && string(got) != "upload" {
-			t.Errorf("%s: the target got %q, %v", name, got, err)
-		}
-	}
-}
-
-func TestChecksOfAClientThatDoesNotReadDoNotPileUp(t *testing.T) {
-	r, _, _, target := startRelay(t)
-	for err := error(nil); err == nil; {
-		testkit.OK(target.SetWriteDeadline(time.Now().Add(50 * time.Millisecond)))
-		_, err = target.Write(make([]byte, throttle.MiB))
-	}
-	before := runtime.NumGoroutine()
-
-	for range 100 {
-		go r.resetIfClientIsDead()
-	}
-	time.Sleep(100 * time.Millisecond)
-	testkit.Eventually(t, "the checks have ended", func() bool { return runtime.NumGoroutine() < before+20 })
-}
-
 func TestMaxConnsIsHeldToTheDescriptorLimit(t *testing.T) {
 	t.Parallel()
 	script := `ulimit -n 64; exec "$0" proxy --listen 0 --to "$1" --max-conns 1000`
@@ -225,19 +163,4 @@ func TestMaxConnsIsHeldToTheDescriptorLimit(t *testing.T) {
 	}
 	wg.Wait()
 	stderr.await(t, "allows only 16 connections")
-}
-
-func TestAWholeUploadReachesATargetThatReadsLate(t *testing.T) {
-	t.Parallel()
-	r, up, client, target := startRelay(t)
-	testkit.OK(errors.Join(r.target.conn.SetWriteBuffer(throttle.MiB), up.SetRate(throttle.Unlimited)))
-	up.Resume()
-	const size = 250_000 // more than the target's buffer holds
-	testkit.Must(client.Write(make([]byte, size)))
-	testkit.OK(client.Close())
-	testkit.Eventually(t, "the kernel has the whole upload", r.target.shut.Load)
-	r.resetUnlessUploaded()
-	if got, err := io.ReadAll(target); len(got) != size || err != nil {
-		t.Errorf("the target got %d bytes, and %v", len(got), err)
-	}
 }

@@ -1,0 +1,130 @@
+package limit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/cluster"
+	"github.com/throttle/throttle/cmd/throttle/internal/console"
+	"github.com/throttle/throttle/internal/units"
+)
+
+const setHelp = `Usage: throttle set --redis URL --key NAME [RATE|pause|resume|reset]
+
+Changes a shared limit for every process that uses it, within a second. A rate
+overrides their -L, also after they restart, until reset. A pause lasts until
+resume. The change is for copies and for both directions of proxies, unless
+--up or --down is given. It prints the state that results, and without a value
+only prints the state.
+
+%s
+Examples:
+  throttle set --redis localhost --key uplink
+  throttle set --redis localhost --key uplink 50MB/s
+  throttle set --redis localhost --key uplink reset
+`
+
+// SetMode is throttle set, which changes a limit that is shared through Redis.
+type SetMode struct {
+	redisFlags
+	up, down bool
+}
+
+// Define adds the mode's flags, and returns its help, in which %s stands for them.
+func (m *SetMode) Define(flags *pflag.FlagSet) string {
+	m.redisFlags.define(flags)
+	flags.BoolVar(&m.up, "up", false, "change only what the clients of proxies send")
+	flags.BoolVar(&m.down, "down", false, "change only what they receive")
+	return setHelp
+}
+
+// Run makes the change that args name, if any, and prints the state.
+func (m *SetMode) Run(args []string) error {
+	if m.up && m.down && len(args) > 1 {
+		return errors.New("set takes one value; run it once with --up and once with --down")
+	}
+	change, err := parseChange(args)
+	if err != nil {
+		return err
+	}
+	var lines strings.Builder
+	nodes := 0
+	for _, direction := range m.directions() {
+		lim, err := m.open(direction, throttle.Unlimited)
+		if err != nil {
+			return err
+		}
+		if err := change(lim); err != nil {
+			return err
+		}
+		state, err := lim.Inspect(context.Background())
+		if err != nil {
+			return err
+		}
+		nodes += state.Nodes
+		fmt.Fprintf(&lines, "%-11s %s\n", users[direction]+":", describeState(state))
+	}
+	if _, err := fmt.Print(lines.String()); err != nil {
+		return err
+	}
+	if nodes == 0 && len(args) > 0 {
+		console.Warn(fmt.Errorf("no node uses the key %q now; check its spelling, "+
+			"unless they are idle or have yet to start", m.key))
+	}
+	return nil
+}
+
+// users names those who use the key of each direction.
+var users = map[string]string{copying: "copies", "up": "proxy up", "down": "proxy down"}
+
+func (m *SetMode) directions() []string {
+	switch {
+	case m.up && m.down:
+		return []string{"up", "down"}
+	case m.up:
+		return []string{"up"}
+	case m.down:
+		return []string{"down"}
+	}
+	return []string{copying, "up", "down"}
+}
+
+// parseChange returns what the arguments ask for. Without any, that does nothing.
+func parseChange(args []string) (func(*cluster.Limiter) error, error) {
+	if len(args) == 0 {
+		return func(*cluster.Limiter) error { return nil }, nil
+	}
+	text := units.Tidy(strings.Join(args, " "))
+	switch strings.ToLower(text) {
+	case "pause", "paused":
+		return (*cluster.Limiter).Pause, nil
+	case "resume":
+		return (*cluster.Limiter).Resume, nil
+	case "reset":
+		return (*cluster.Limiter).ResetRate, nil
+	}
+	rate, err := units.ParseRate(text)
+	return func(lim *cluster.Limiter) error { return lim.SetRate(throttle.Rate(rate)) }, err
+}
+
+func describeState(s cluster.Snapshot) string {
+	text := "no rate stored"
+	switch {
+	case s.Overridden:
+		text = describe(s.Rate, false) + ", stored by throttle set"
+	case s.Nodes > 0:
+		text = describe(s.Rate, false) + ", the lowest configured rate of the nodes"
+	}
+	if s.Paused {
+		text += "; paused until resume"
+	}
+	if s.Nodes == 1 {
+		return text + "; 1 node in use"
+	}
+	return fmt.Sprintf("%s; %d nodes in use", text, s.Nodes)
+}

@@ -1,0 +1,63 @@
+package limit
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+)
+
+// copying names the one limiter of a copy, as "up" and "down" name those of a proxy.
+const copying = "limit"
+
+// StartCopy starts the one limiter of a copy.
+func (f *Flags) StartCopy() (Limiter, error) {
+	p, err := f.plan()
+	if err != nil {
+		return nil, err
+	}
+	limiters, err := f.start(p, copying)
+	return limiters[copying], err
+}
+
+// Totals are the limiters of a proxy's two directions.
+type Totals struct{ Up, Down Limiter }
+
+// DefineTotals adds the flags that give each direction of a proxy a limit of its own.
+func (f *Flags) DefineTotals() {
+	f.flags.String("up", "", "the `limit` for what clients send, in place of -L")
+	f.flags.String("down", "", "the `limit` for what they receive, in place of -L")
+}
+
+// StartTotals starts the limiters of a proxy. It fails if Redis refuses them.
+func (f *Flags) StartTotals() (Totals, error) {
+	common, err := f.plan()
+	if err != nil {
+		return Totals{}, err
+	}
+	totals := map[string]Limiter{}
+	var rest []string
+	for _, name := range []string{"up", "down"} {
+		if !f.flags.Changed(name) {
+			rest = append(rest, name)
+			continue
+		}
+		table, err := parseLimit(f.flags.Lookup(name).Value.String())
+		if err != nil {
+			return Totals{}, fmt.Errorf("--%s: %w", name, err)
+		}
+		own, err := f.start(plan{table: table}, name)
+		if err != nil {
+			return Totals{}, err
+		}
+		totals[name] = own[name]
+	}
+	if len(rest) == 0 && (f.flags.Changed("rate") || f.flags.Changed("rate-file")) {
+		return Totals{}, errors.New("with both --up and --down, -L and --rate-file have nothing to limit; leave one out")
+	}
+	others, err := f.start(common, rest...)
+	if err != nil {
+		return Totals{}, err
+	}
+	maps.Copy(totals, others)
+	return Totals{totals["up"], totals["down"]}, f.check(totals)
+}

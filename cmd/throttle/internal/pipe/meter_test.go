@@ -1,0 +1,26 @@
+package pipe
+
+import (
+	"testing"
+	"time"
+)
+
+func TestAReportHasTheFiguresThatWereAskedFor(t *testing.T) {
+	for want, show := range map[string]fields{
+		"a?b: 25%":               {progress: true},
+		"a?b: 0:00:10":           {timer: true},
+		"a?b: 0:00:15 left":      {eta: true},
+		"a?b: 2.00KiB/s":         {rate: true},
+		"a?b: 1.00KiB/s average": {average: true},
+		"a?b: 10.0KiB":           {bytes: true},
+		"a?b: 10.0KiB of 40.0KiB 25% 0:00:10 2.00KiB/s 0:00:15 left": {true, true, true, true, false, true},
+	} {
+		m := meter{name: "a\x1bb", show: show, size: 40 << 10}
+		m.restart(time.Unix(0, 0))
+		m.add(sample{time.Unix(8, 0), 6 << 10})
+		m.add(sample{time.Unix(10, 0), 10 << 10})
+		if got := m.plain(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

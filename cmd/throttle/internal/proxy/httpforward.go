@@ -1,0 +1,122 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/http/httputil"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/throttle/throttle"
+)
+
+// errUpgraded tells httputil.ReverseProxy that a response has been dealt with.
+var errUpgraded = errors.New("the connection was upgraded")
+
+// forward passes on a plain request as it is.
+func (p *httpProxy) forward(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		ctx, finish := p.trackUpload(r.Context())
+		defer finish()
+		r = r.WithContext(ctx)
+	}
+	var target *targetConn
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { target = info.Conn.(*targetConn) }}
+	r = r.WithContext(httptrace.WithClientTrace(r.Context(), trace))
+	w.Header()["Content-Type"] = nil // or the server would guess one
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	(&httputil.ReverseProxy{
+		Rewrite: func(pr *httputil.ProxyRequest) { // it undoes the cleaning that suits a reverse proxy
+			pr.Out.URL.RawQuery = pr.In.URL.RawQuery
+			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+				pr.Out.Header[name] = pr.In.Header[name]
+			}
+		},
+		// ReverseProxy would relay an upgraded connection itself, but it ends a cut stream with an ordinary close.
+		ModifyResponse: func(response *http.Response) error {
+			if !isUpgrade(response) {
+				return nil
+			}
+			p.upgrade(w, r, response, target)
+			return errUpgraded
+		},
+		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
+			if !errors.Is(err, errUpgraded) {
+				badGateway(w, r, err)
+			}
+		},
+		Transport: p.transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+	}).ServeHTTP(w, r)
+}
+
+// trackUpload counts a request as an upload until its body is written or finish is called. The context that it returns
+// ends graceTime after the request's own, because a client may close while the end of its body still waits for the limit.
+func (p *httpProxy) trackUpload(request context.Context) (ctx context.Context, finish func()) {
+	p.uploads.Add(1)
+	written := sync.OnceFunc(func() { p.uploads.Add(-1) })
+	ctx, cancel := context.WithCancel(context.WithoutCancel(request))
+	stop := context.AfterFunc(request, func() { time.AfterFunc(graceTime, cancel) })
+	trace := &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { written() }}
+	return httptrace.WithClientTrace(ctx, trace), func() {
+		stop()
+		cancel()
+		written()
+	}
+}
+
+// dialLimited makes a connection for plain requests.
+func (p *httpProxy) dialLimited(ctx context.Context, network, address string) (net.Conn, error) {
+	target, err := p.dial(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	client, start := clientOf(ctx), time.Now()
+	up, down := p.limitsOf(client)
+	c := &targetConn{
+		Conn: throttle.NewConn(target, down, up, p.limits.Options()...),
+		bare: target.(*net.TCPConn), address: address, writing: &p.uploads,
+	}
+	c.closed = sync.OnceFunc(func() { p.logClosed(client, address, c.written.Load(), c.read.Load(), start) })
+	return c, nil
+}
+
+// A targetConn carries plain requests to a target. It counts its bytes, and calls closed when it is closed.
+type targetConn struct {
+	net.Conn
+	bare          *net.TCPConn
+	address       string
+	read, written atomic.Int64
+	writing       *atomic.Int64 // raised during each Write
+	closed        func()
+	upgraded      atomic.Bool // a relay has taken the bare connection over, and logs its end
+}
+
+func (c *targetConn) Read(b []byte) (int, error) {
+	if c.upgraded.Load() {
+		return 0, io.EOF
+	}
+	n, err := c.Conn.Read(b)
+	c.read.Add(int64(n))
+	return n, err
+}
+
+func (c *targetConn) Write(b []byte) (int, error) {
+	c.writing.Add(1)
+	defer c.writing.Add(-1)
+	n, err := c.Conn.Write(b)
+	c.written.Add(int64(n))
+	return n, err
+}
+
+func (c *targetConn) Close() error {
+	if !c.upgraded.Load() {
+		defer c.closed()
+	}
+	return c.Conn.Close()
+}

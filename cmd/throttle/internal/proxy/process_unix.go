@@ -1,0 +1,64 @@
+//go:build unix
+
+package proxy
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/throttle/throttle/cmd/throttle/internal/console"
+)
+
+// programSignals returns the signals that are meant for a program which we run. Those that were ignored at the start are
+// left alone, so that the program ignores them too.
+func programSignals() <-chan os.Signal {
+	c := make(chan os.Signal, 16)
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2} {
+		if !signal.Ignored(s) {
+			signal.Notify(c, s)
+		}
+	}
+	return c
+}
+
+// cameFromTheKeyboard reports whether the program has had s too, because the terminal sends it to the whole job. Many
+// programs give up their clean-up at a second interrupt.
+func cameFromTheKeyboard(s os.Signal) bool {
+	if s != syscall.SIGINT && s != syscall.SIGQUIT {
+		return false
+	}
+	terminal, err := os.Open("/dev/tty")
+	if err != nil {
+		return false
+	}
+	defer func() { _ = terminal.Close() }()
+	return !console.InBackground(terminal)
+}
+
+// exitAs ends this process as the program ended. A shell stops a script only if its child died of the interrupt.
+func exitAs(state *os.ProcessState) {
+	status := state.Sys().(syscall.WaitStatus)
+	if !status.Signaled() {
+		os.Exit(status.ExitStatus())
+	}
+	switch s := status.Signal(); s {
+	case syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL: // Go ignores the others, or prints its stacks
+		signal.Reset(s)
+		_ = syscall.Kill(os.Getpid(), s)
+		time.Sleep(time.Second)
+	}
+	os.Exit(128 + int(status.Signal()))
+}
+
+// descriptorLimit returns how many files and sockets this process may have open.
+func descriptorLimit() int {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) != nil {
+		return manyDescriptors
+	}
+	return int(min(limit.Cur, manyDescriptors))
+}

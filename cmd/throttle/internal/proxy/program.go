@@ -1,0 +1,114 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/throttle/throttle/cmd/throttle/internal/console"
+)
+
+// proxyVariables are given to the program in both letter cases, since programs differ in which they read.
+var proxyVariables = []string{"http_proxy", "https_proxy"}
+
+// checkNoProxy refuses to run where the environment names a proxy, since the program would then bypass that one.
+func checkNoProxy() error {
+	for _, entry := range os.Environ() {
+		name, value, _ := strings.Cut(entry, "=")
+		lower := strings.ToLower(name)
+		if strings.TrimSpace(value) != "" && (slices.Contains(proxyVariables, lower) || lower == "all_proxy") {
+			return fmt.Errorf("%s already names a proxy, which the program would bypass; unset it, "+
+				"or limit that proxy with --listen and --to, and point %[1]s at the new port", name)
+		}
+	}
+	return nil
+}
+
+// programEnvironment returns this process's environment with the proxy added, and without no_proxy.
+func programEnvironment(proxyURL string) []string {
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(strings.ToLower(entry), "no_proxy=") })
+	for _, name := range proxyVariables {
+		env = append(env, name+"="+proxyURL, strings.ToUpper(name)+"="+proxyURL)
+	}
+	return env
+}
+
+// A StartError is a program that could not be started.
+type StartError struct{ error }
+
+// Status returns the exit status that a shell gives for the same failure.
+func (e StartError) Status() int {
+	if errors.Is(e.error, exec.ErrNotFound) || errors.Is(e.error, fs.ErrNotExist) {
+		return 127
+	}
+	return 126
+}
+
+// runProgram serves an HTTP proxy for as long as a program runs, and then ends this process as the program ended.
+func (m *Mode) runProgram(args []string) error {
+	if m.flags.Changed("listen") || m.flags.Changed("to") {
+		return errors.New("a program gets a port of its own and names its targets itself; leave out --listen and --to")
+	}
+	if err := checkNoProxy(); err != nil {
+		return err
+	}
+	ln, err := m.listenOnlyOn("127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	s, err := m.startService(m.verbose)
+	if err != nil {
+		return err
+	}
+	if !m.verbose {
+		go m.limits.WarnOfPauses(s.totals.Up, s.totals.Down)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	proxy := newHTTPProxy(s)
+	go proxy.serve(ctx, ln)
+
+	state, err := runWithSignals(args, programEnvironment(proxy.url(ln.Addr())))
+	stop()
+	// What the program wrote just before its end may still be waiting for the limit.
+	delivered := s.stop(proxy.delivered, (*relay).resetUnlessUploaded)
+	proxy.close()
+	switch {
+	case err != nil:
+		return err
+	case !delivered:
+		console.Warn(fmt.Errorf("connections were still open %v after %s had ended, and were reset", graceTime, args[0]))
+	case !proxy.used.Load():
+		console.Warn(fmt.Errorf("%s did not use the proxy, so nothing was limited; "+
+			"it has to honour http_proxy or https_proxy", args[0]))
+	}
+	exitAs(state)
+	return nil
+}
+
+// runWithSignals runs a program on our standard streams and in our process group, and passes our signals on to it.
+func runWithSignals(args, env []string) (*os.ProcessState, error) {
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
+	signals := programSignals()
+	if err := cmd.Start(); err != nil {
+		return nil, StartError{err}
+	}
+	go func() {
+		for s := range signals {
+			if !cameFromTheKeyboard(s) {
+				_ = cmd.Process.Signal(s)
+			}
+		}
+	}()
+	err := cmd.Wait()
+	if cmd.ProcessState == nil {
+		return nil, err
+	}
+	return cmd.ProcessState, nil
+}

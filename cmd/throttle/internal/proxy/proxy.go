@@ -1,0 +1,198 @@
+// Package proxy is throttle proxy. It relays the TCP connections of a port, or the HTTP traffic of a program that it
+// runs, under one limit for each direction.
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/bucket"
+	"github.com/throttle/throttle/cmd/throttle/internal/console"
+	"github.com/throttle/throttle/cmd/throttle/internal/limit"
+	"github.com/throttle/throttle/fair"
+	"github.com/throttle/throttle/internal/units"
+)
+
+const proxyHelp = `Usage: throttle proxy --listen ADDR --to ADDR [OPTION]...
+       throttle proxy [OPTION]... -- PROGRAM [ARG]...
+
+Passes TCP connections on at a limited rate. The limit is a total for each
+direction, shared fairly between client addresses. Up is from the clients, and
+down is to them. A port without a host means 127.0.0.1.
+
+With a program, it limits all that the program sends through http_proxy and
+https_proxy, to any host, and ends with the program's exit status.
+
+%s
+Examples:
+  throttle proxy --listen 8080 --to 80 --down 1.5Mbit --up 750kbit
+  throttle proxy --listen 0.0.0.0:9000 --to store:9000 -L 100MB --client 10MB
+  throttle proxy -L 1M -- git clone https://example.com/big.git
+`
+
+// Mode is throttle proxy.
+type Mode struct {
+	flags              *pflag.FlagSet
+	limits             limit.Flags
+	listen, to, client string
+	maxConns           int
+	verbose            bool
+}
+
+// Define adds the mode's flags, and returns its help, in which %s stands for them.
+func (m *Mode) Define(flags *pflag.FlagSet) string {
+	m.flags = flags
+	flags.StringVar(&m.listen, "listen", "", "the `address` to accept connections on")
+	flags.StringVar(&m.to, "to", "", "the `address` to pass them on to")
+	m.limits.Define(flags)
+	m.limits.DefineTotals()
+	flags.StringVar(&m.client, "client", "off", "the `rate` of one client address, in each direction")
+	flags.IntVar(&m.maxConns, "max-conns", defaultMaxConns(), "the `number` of connections at a time; more clients wait")
+	flags.BoolVar(&m.verbose, "verbose", false, "log each connection when it closes")
+	return proxyHelp
+}
+
+// Run serves a port until SIGTERM or, if args name a program, ends this process when and as that ends.
+func (m *Mode) Run(args []string) error {
+	dash := m.flags.ArgsLenAtDash()
+	switch {
+	case m.maxConns < 1:
+		return fmt.Errorf("--max-conns is %d; give at least 1, or leave it out for what the descriptor limit allows", m.maxConns)
+	case len(args) > 0 && dash == 0:
+		return m.runProgram(args)
+	case len(args) > 0:
+		return fmt.Errorf("the proxy takes no argument, but got %q; quote a limit that has spaces, or put -- before a program", args[0])
+	case dash == 0 && !m.flags.Changed("listen"):
+		return errors.New("name a program after --")
+	}
+	return m.runPort()
+}
+
+// runPort passes the connections of one port on to one target, until SIGTERM.
+func (m *Mode) runPort() error {
+	listen, err := address("listen", m.listen)
+	if err != nil {
+		return err
+	}
+	to, err := address("to", m.to)
+	if err != nil {
+		return err
+	}
+	ln, err := m.listenOnlyOn(listen)
+	if err != nil {
+		return err
+	}
+	if leadsBack(to, ln.Addr().(*net.TCPAddr)) {
+		return errors.New("--to is the proxy's own address, so it would connect to itself without end")
+	}
+	s, err := m.startService(true)
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	context.AfterFunc(ctx, func() { _ = ln.Close() })
+	if !m.limits.Quiet {
+		console.Say(fmt.Sprintf("listening on %s for %s", ln.Addr(), to))
+	}
+	for {
+		s.awaitResume(ctx) // clients wait in the backlog meanwhile, where they hold no descriptor
+		client, err := s.accept(ctx, ln)
+		if err != nil {
+			break
+		}
+		resetOnClose(client)
+		go s.passOn(client, to)
+	}
+	stop() // a second SIGTERM ends the process at once
+	s.stop(func() bool { return len(s.slots) == 0 }, (*relay).reset)
+	return nil
+}
+
+// passOn dials the target for a client, and relays between them.
+func (s *service) passOn(client *net.TCPConn, to string) {
+	defer s.release(client)
+	start := time.Now()
+	target, err := s.dial(context.Background(), "tcp", to)
+	if err != nil {
+		console.Warn(fmt.Errorf("client %s: %w", client.RemoteAddr(), err))
+		_ = client.Close()
+		s.logClosed(client, to, 0, 0, start, slog.Bool("reset", true))
+		return
+	}
+	s.relay(client, target.(*net.TCPConn), to, nil)
+}
+
+// startService starts the limiters, and prints the limits if announce is set.
+func (m *Mode) startService(announce bool) (*service, error) {
+	clientRate, err := units.ParseRate(m.client)
+	if err != nil {
+		return nil, fmt.Errorf("--client: %w", err)
+	}
+	if allowed := defaultMaxConns(); m.maxConns > allowed {
+		// Otherwise clients could take every descriptor, and each would wait for ever for one to reach its target.
+		console.Warn(fmt.Errorf("--max-conns is %d, but the descriptor limit allows only %d connections at a time; "+
+			"raise it with ulimit -n", m.maxConns, allowed))
+		m.maxConns = allowed
+	}
+	if announce && !m.limits.Quiet {
+		m.limits.Announce("", false)
+	}
+	totals, err := m.limits.StartTotals()
+	if err != nil {
+		return nil, err
+	}
+	m.limits.Show("each client", throttle.Rate(clientRate))
+	return m.newService(totals, throttle.Rate(clientRate)), nil
+}
+
+func perClient(total throttle.Limiter, rate throttle.Rate) *fair.Keyed[netip.Addr] {
+	group := fair.New(total)
+	return fair.NewKeyed(func(netip.Addr) (throttle.Limiter, error) {
+		own, ownErr := bucket.New(rate)
+		share, shareErr := group.Share(1)
+		return throttle.Chain(own, share), errors.Join(ownErr, shareErr)
+	})
+}
+
+// address completes what was given for a flag. No host means loopback, so that nothing is exposed by accident.
+func address(flag, text string) (string, error) {
+	full := units.Tidy(text)
+	if !strings.Contains(full, ":") {
+		full = ":" + full
+	}
+	host, port, err := net.SplitHostPort(full)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return "", fmt.Errorf("--%s needs PORT, HOST:PORT or [IPv6]:PORT, but got %q", flag, text)
+	}
+	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), nil
+}
+
+// listenOnlyOn listens only in the address family of addr. With the network "tcp", Go takes 0.0.0.0 to mean IPv6 as well.
+func (m *Mode) listenOnlyOn(addr string) (net.Listener, error) {
+	network := "tcp"
+	if a, err := netip.ParseAddrPort(addr); err == nil && a.Addr().Is4() {
+		network = "tcp4"
+	}
+	return (&net.ListenConfig{Control: m.limits.Control}).Listen(context.Background(), network, addr)
+}
+
+// leadsBack reports whether to is plainly the address that the proxy listens on.
+func leadsBack(to string, own *net.TCPAddr) bool {
+	a, err := netip.ParseAddrPort(strings.Replace(to, "localhost:", "127.0.0.1:", 1))
+	ip := net.IP(a.Addr().AsSlice())
+	return err == nil && int(a.Port()) == own.Port &&
+		(ip.Equal(own.IP) || own.IP.IsUnspecified() && ip.IsLoopback() || ip.IsUnspecified() && own.IP.IsLoopback())
+}

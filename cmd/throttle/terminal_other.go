@@ -1,8 +1,0 @@
-//go:build !unix
-
-package main
-
-import "os"
-
-// mayDraw reports true, because these systems have no background jobs.
-func mayDraw(*os.File) bool { return true }
