@@ -7,13 +7,32 @@ import (
 	"github.com/throttle/throttle/internal/facts"
 )
 
-// A Limiter decides when bytes may move. Its methods are safe for concurrent use.
+// A Limiter decides when bytes may move. Its methods are safe for concurrent use. Wherever this module takes a Limiter,
+// nil limits nothing.
 //
-// Wherever this module takes a Limiter, nil limits nothing.
+// # Wrapping a limiter
+//
+// A limiter that wraps another, such as to count its bytes, should also have the method
+//
+//	Unwrap() throttle.Limiter
+//
+// which returns the inner one. [WithShaping], [Chain] and package fair then read the rate, the pauses and the debts of
+// the inner limiter, and make no call of the wrapper to find them out. Every byte still goes through the wrapper's
+// Take, Charge and Refund. Unwrap is called once for each stream, chain, group or key that is given the wrapper. A
+// result of nil, or a cycle, counts as having no such method.
+//
+// Leave Unwrap out if the inner limiter does not speak for the wrapper: if the wrapper scales the bytes, replaces its
+// inner limiter, or has pauses or debts of its own. A limiter without Unwrap is not shaped, its rate is guessed from
+// its Chunk, and fair.Keyed examines it now and then with a Take of nothing, whose context ends if the call would wait.
+//
+// Any wrapper passes on the context of Take, or one derived from it, because its values describe the caller.
 type Limiter interface {
-	// Take waits until it can grant between 1 and n bytes and returns how many. The grant is sized when it is due,
-	// so no request is too large. On error it has taken nothing; if ctx has ended, the error is that of ctx.
-	// With n <= 0 it takes nothing, and waits only while paused or while a Charge is unpaid.
+	// Take waits until it can grant between 1 and n bytes and returns how many. Any other count becomes an error in
+	// the stream. The grant is sized when it is due, so no request is too large, and an old one does not hold up the
+	// others after a cut in the rate. On error it has taken nothing; if ctx has ended, the error is that of ctx.
+	//
+	// With n <= 0 it takes nothing, and waits only while paused or while a Charge is unpaid. Readers call it so before
+	// a read.
 	Take(ctx context.Context, n int) (int, error)
 	// Charge records, without waiting, bytes that moved without a grant. Later callers wait for them.
 	// With n <= 0 it does nothing.
@@ -21,9 +40,11 @@ type Limiter interface {
 	// Refund gives back bytes that were granted but not moved. The balance never rises above one burst.
 	// With n <= 0 it does nothing.
 	Refund(n int)
-	// Chunk is the size, at least 1, that one read or write should have just now.
+	// Chunk is the size, at least 1, that one read or write should have just now: about 10 ms of the rate.
 	Chunk() int
 }
+
+func init() { facts.FollowUnwrap[Limiter]() }
 
 // Stats are a limiter's counters since it was made.
 type Stats struct {

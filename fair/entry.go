@@ -11,7 +11,6 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
-	"github.com/throttle/throttle/internal/probe"
 )
 
 var errPanicked = errors.New("fair: the function that makes the limiter of a key panicked")
@@ -19,7 +18,7 @@ var errPanicked = errors.New("fair: the function that makes the limiter of a key
 // An entry is the limiter of one key. Each use puts it back on its owner's list of kept entries, if it has left that.
 type entry[K comparable] struct {
 	owner       *Keyed[K]
-	once, adopt sync.Once
+	once, watch sync.Once
 	original    throttle.Limiter // what newLimiter returned
 	lim         facts.Link       // the same, but never nil
 	path        *facts.Path
@@ -43,7 +42,22 @@ func (e *entry[K]) init(key K) {
 	e.ready.Store(true)
 }
 
-func (e *entry[K]) rested() bool { return probe.Rested(e.lim.Take, e.made) }
+// rested reports whether a new limiter for the key would grant no more than this one. Members that are older than the
+// key are shared with others and stay, so they do not count.
+func (e *entry[K]) rested() bool {
+	return e.lim.Walk(func(m facts.Member) bool { return m.MadeBefore(e.made) || m.Rested() })
+}
+
+// keepOnPause has the key's own members call keep when they are paused. They then refer to e, so whoever holds one of
+// them also keeps e from being collected.
+func (e *entry[K]) keepOnPause() {
+	e.lim.Walk(func(m facts.Member) bool {
+		if !m.MadeBefore(e.made) {
+			m.OnPause(e.keep)
+		}
+		return true
+	})
+}
 
 // keep has the owner hold a strong reference to e, so that it is not collected.
 func (e *entry[K]) keep() {
@@ -72,6 +86,8 @@ func (e *entry[K]) State() facts.State { return e.lim.State() }
 func (e *entry[K]) Path() *facts.Path  { return e.path }
 func (e *entry[K]) Hold(n int) bool    { return e.lim.Hold(n) }
 func (e *entry[K]) Release(n int)      { e.lim.Release(n) }
+
+func (e *entry[K]) Walk(visit func(facts.Member) bool) bool { return e.lim.Walk(visit) }
 
 func (e *entry[K]) Reclaim(n int) bool {
 	defer e.keep()

@@ -8,7 +8,6 @@ import (
 	"weak"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/probe"
 )
 
 // minKept is how many keys are remembered whether or not they need to be.
@@ -132,7 +131,7 @@ func (k *Keyed[K]) expose(key K) *entry[K] {
 	if e == nil || !e.ready.Load() {
 		return nil
 	}
-	e.adopt.Do(func() { probe.Adopt(e.lim.Take, e.made, e.keep) })
+	e.watch.Do(e.keepOnPause)
 	return e
 }
 
@@ -159,7 +158,7 @@ func (k *Keyed[K]) sweep() {
 		if old == nil {
 			return
 		}
-		// A call that ends after this store keeps the entry anew, and the probe sees one that ended before it.
+		// A call that ends after this store keeps the entry anew, and rested sees one that ended before it.
 		old.kept.Store(false)
 		if !old.deleted.Load() && !old.rested() {
 			old.keep()

@@ -12,7 +12,6 @@ import (
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/interrupt"
-	"github.com/throttle/throttle/internal/probe"
 )
 
 const maxWeight = 1_000_000
@@ -86,11 +85,8 @@ func (s *Share) Take(ctx context.Context, n int) (int, error) {
 		return facts.NoLimit{}.Take(ctx, n)
 	}
 	n = max(n, 0)
-	if n == 0 && probe.Asked(ctx) {
-		if err := probe.Answer(ctx, s.made, s.rested); err != nil {
-			return 0, err
-		}
-		return s.group.parent.Take(probe.Repeat(ctx), 0)
+	if n == 0 && facts.Reveal(ctx, shareFacts{s}) {
+		return 0, nil
 	}
 	if err := ctx.Err(); err != nil {
 		return 0, err
@@ -129,15 +125,6 @@ func (s *Share) countWait(before facts.State, start time.Time) {
 		s.waits.Add(1)
 		s.waitTime.Add(int64(clock.Since(start)))
 	}
-}
-
-// rested reports whether a new share would be served no sooner.
-func (s *Share) rested() bool {
-	s.group.mu.Lock()
-	defer s.group.unlock()
-	scheduler := &s.group.scheduler
-	scheduler.refresh(&s.flow)
-	return scheduler.activeWeight() == 0 || scheduler.lag(&s.flow) >= 0
 }
 
 // account records n bytes that the share got without being scheduled or, if n is negative, gave back.

@@ -1,6 +1,8 @@
 package fair
 
 import (
+	"time"
+
 	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/facts"
 )
@@ -14,7 +16,7 @@ func init() {
 	})
 }
 
-// shareFacts is the facts.Source of a share.
+// shareFacts is the facts.Source and the facts.Member of a share.
 type shareFacts struct{ *Share }
 
 func (s shareFacts) State() facts.State {
@@ -23,6 +25,22 @@ func (s shareFacts) State() facts.State {
 	state.Batch = callsize.Batch(state.Batch, state.GuessedRate, state.CallerRate)
 	state.Blocked = state.Blocked || s.charges.Load() > 0
 	return state
+}
+
+func (s shareFacts) Walk(visit func(facts.Member) bool) bool {
+	return visit(s) && s.group.parent.Walk(visit)
+}
+
+func (s shareFacts) MadeBefore(t time.Time) bool { return s.made.Before(t) }
+func (shareFacts) OnPause(func())                {}
+
+// Rested reports whether a new share would be served no sooner.
+func (s shareFacts) Rested() bool {
+	s.group.mu.Lock()
+	defer s.group.unlock()
+	scheduler := &s.group.scheduler
+	scheduler.refresh(&s.flow)
+	return scheduler.activeWeight() == 0 || scheduler.lag(&s.flow) >= 0
 }
 
 func (s shareFacts) Path() *facts.Path { return s.path }

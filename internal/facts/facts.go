@@ -1,8 +1,10 @@
-// Package facts lets the limiters of this module tell each other, and the wrappers, more than the four methods of
-// throttle.Limiter can.
+// Package facts is how wrappers and combinators learn more about a limiter than the four methods of throttle.Limiter
+// tell. [Of] finds a [Source] for any limiter, which is of one of three kinds:
 //
-// A limiter is recognised by its exact type. A user's type that embeds one of ours may override Take, and then has to
-// see every byte, so it counts as a limiter from outside.
+//   - One of this module's, which is recognised by its exact type. A user's type that embeds one of ours may override
+//     Take, and then has to see every byte.
+//   - A user's wrapper with an Unwrap method. Questions go to the limiter inside it, and bytes through the wrapper.
+//   - Any other, about which little is known.
 package facts
 
 import (
@@ -30,6 +32,8 @@ type Limiter interface {
 type Source interface {
 	// State takes no lock and reads no clock.
 	State() State
+	// Walk calls visit for each member of the limiter until that returns false, and reports whether it got to the end.
+	Walk(visit func(Member) bool) bool
 	// Path returns the same value each time. It is nil if every call has to go through Take.
 	Path() *Path
 
@@ -39,6 +43,16 @@ type Source interface {
 	Release(n int)
 	// Reclaim takes n bytes at once, ahead of any waiters. It takes nothing while the limiter is paused or in debt.
 	Reclaim(n int) bool
+}
+
+// A Member is a part of a limiter that keeps an account of its own, such as one bucket of a chain.
+type Member interface {
+	// MadeBefore reports whether the member is known to be older than t.
+	MadeBefore(t time.Time) bool
+	// Rested reports whether a new member would grant no more than this one.
+	Rested() bool
+	// OnPause has the member call paused whenever it is paused, in place of any earlier function.
+	OnPause(paused func())
 }
 
 // A Link is a limiter together with what is known about it.
@@ -65,13 +79,24 @@ func Of(lim Limiter) Link {
 	if lim == nil {
 		lim = NoLimit{}
 	}
-	if s, ok := lim.(Source); ok {
+	if s, ok := own(lim); ok {
 		return Link{lim, s}
+	}
+	if inner, ok := innermost(lim); ok {
+		return Link{lim, wrapper{outside{lim}, inner}}
+	}
+	return Link{lim, outside{lim}}
+}
+
+// own returns the Source of one of this module's limiters.
+func own(lim Limiter) (Source, bool) {
+	if s, ok := lim.(Source); ok {
+		return s, true
 	}
 	for _, find := range finders {
 		if s, ok := find(lim); ok {
-			return Link{lim, s}
+			return s, true
 		}
 	}
-	return Link{lim, outside{lim}}
+	return nil, false
 }

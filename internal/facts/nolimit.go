@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/throttle/throttle/internal/callsize"
-	"github.com/throttle/throttle/internal/probe"
 )
 
 // NoLimit is the Limiter and Source that limits nothing.
@@ -12,7 +11,7 @@ type NoLimit struct{}
 
 // Take implements Limiter.
 func (NoLimit) Take(ctx context.Context, n int) (int, error) {
-	if err := ctx.Err(); err != nil && !probe.Asked(ctx) {
+	if err := ctx.Err(); err != nil && !Reveal(ctx, NoLimit{}) {
 		return 0, err
 	}
 	return max(n, 0), nil
@@ -29,6 +28,9 @@ func (NoLimit) Chunk() int { return callsize.MaxChunk }
 
 // State implements Source.
 func (NoLimit) State() State { return StateAt(Unlimited, callsize.MaxChunk) }
+
+// Walk implements Source.
+func (NoLimit) Walk(func(Member) bool) bool { return true }
 
 // Path implements Source.
 func (NoLimit) Path() *Path { return &emptyPath }

@@ -27,6 +27,8 @@ type State struct {
 	Paused, Blocked bool
 	// Opaque is set if a link does not report its waits and pauses.
 	Opaque bool
+	// HoldsUncounted is set if a link agrees to every Hold, so that a held grant needs a time limit.
+	HoldsUncounted bool
 }
 
 // StateAt returns the state of a limiter that has the given rate and chunk, and no callers.
@@ -45,6 +47,7 @@ func (s State) And(t State) State {
 		Chunk:      min(s.Chunk, t.Chunk), Batch: min(s.Batch, t.Batch),
 		Waits:  s.Waits + t.Waits,
 		Paused: s.Paused || t.Paused, Blocked: s.Blocked || t.Blocked, Opaque: s.Opaque || t.Opaque,
+		HoldsUncounted: s.HoldsUncounted || t.HoldsUncounted,
 	}
 }
 

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/throttle/throttle/internal/amount"
 	"github.com/throttle/throttle/internal/facts"
@@ -61,6 +62,22 @@ func (q *Queue) State() facts.State {
 		Waits: p.waits.Load(), Paused: p.paused.Load(), Blocked: p.counter.Blocked.Load(),
 	}
 }
+
+// Walk implements facts.Source.
+func (q *Queue) Walk(visit func(facts.Member) bool) bool { return visit(q) }
+
+// MadeBefore implements facts.Member.
+func (q *Queue) MadeBefore(t time.Time) bool { return q.start.Before(t) }
+
+// Rested implements facts.Member.
+func (q *Queue) Rested() bool {
+	q.lock()
+	defer q.unlock()
+	return !q.paused && q.line.len == 0 && q.budget.Rested()
+}
+
+// OnPause implements facts.Member.
+func (q *Queue) OnPause(paused func()) { q.onPause.Store(&paused) }
 
 // Path implements facts.Source.
 func (q *Queue) Path() *facts.Path { return q.path }

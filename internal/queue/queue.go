@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/throttle/throttle"
@@ -15,7 +16,6 @@ import (
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/interrupt"
-	"github.com/throttle/throttle/internal/probe"
 )
 
 // maxSleep keeps the time at which a waiter is due from overflowing. A longer wait is slept in parts.
@@ -32,7 +32,7 @@ var ErrNotMade = errors.New("a nil or zero limiter limits nothing and cannot be 
 type Queue struct {
 	published published
 	path      *facts.Path
-	member    probe.Member
+	onPause   atomic.Pointer[func()]
 
 	mu        sync.Mutex
 	limited   Budget
@@ -78,8 +78,8 @@ func (q *Queue) Take(ctx context.Context, n int) (int, error) {
 	}
 	n = max(n, 0)
 	if !interrupt.Live(ctx) {
-		if n == 0 && probe.Asked(ctx) {
-			return 0, q.member.Answer(ctx, q.start, q.rested)
+		if n == 0 && facts.Reveal(ctx, q) {
+			return 0, nil
 		}
 		if err := ctx.Err(); err != nil {
 			return 0, err
@@ -89,12 +89,6 @@ func (q *Queue) Take(ctx context.Context, n int) (int, error) {
 		return n, nil
 	}
 	return q.wait(ctx, claim{left: int64(n), minGrant: interrupt.MinGrant(ctx)})
-}
-
-func (q *Queue) rested() bool {
-	q.lock()
-	defer q.unlock()
-	return !q.paused && q.line.len == 0 && q.budget.Rested()
 }
 
 // TakeAll waits for all n bytes, keeping its place in line. It looks at ctx only if it has to wait.
@@ -233,8 +227,8 @@ func (q *Queue) SetPaused(paused bool) {
 	q.lock()
 	q.paused = paused
 	q.unlock()
-	if paused {
-		q.member.Changed()
+	if onPause := q.onPause.Load(); paused && onPause != nil {
+		(*onPause)()
 	}
 }
 

@@ -1,4 +1,4 @@
-package throttle
+package chain
 
 import (
 	"context"
@@ -38,15 +38,8 @@ func (h heldGrant) release() {
 	}
 }
 
-// expireIfOpaque gives the grant back after facts.HoldTime, if the link cannot count how much its callers hold.
-// Otherwise it returns nil.
-func (h heldGrant) expireIfOpaque() *time.Timer {
-	if !h.before.Opaque || !h.kept || h.n == 0 {
-		return nil
-	}
-	link, n := h.link, h.n
-	return clock.AfterFunc(facts.HoldTime, func() { link.Refund(n) })
-}
+// needsTimeLimit reports whether bytes are kept that the link does not count.
+func (h heldGrant) needsTimeLimit() bool { return h.before.HoldsUncounted && h.kept && h.n > 0 }
 
 // settle is given the result of the wait for the other link. If the held grant can still be used, it cuts that to what
 // the other link granted, and returns true. Otherwise it refunds both links.

@@ -1,0 +1,122 @@
+// Package chain is the limiter behind throttle.Chain.
+package chain
+
+import (
+	"context"
+
+	"github.com/throttle/throttle/internal/callsize"
+	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
+)
+
+// A chain has two links, of which either may be a chain.
+type chain struct {
+	first, rest facts.Link
+	path        *facts.Path
+}
+
+// New returns a limiter that asks first, and then rest.
+func New(first, rest facts.Link) facts.Limiter {
+	return &chain{first, rest, first.Path().And(rest.Path())}
+}
+
+func (c *chain) Take(ctx context.Context, n int) (int, error) {
+	n = max(n, 0)
+	if n == 0 && facts.Reveal(ctx, c) {
+		return 0, nil
+	}
+	for {
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		granted, err := facts.Take(ctx, c.first.Limiter, n)
+		if err != nil || c.rest.Path().Take(granted) {
+			return granted, err
+		}
+		granted, valid, err := c.takeRest(ctx, granted)
+		if valid || err != nil {
+			return granted, err
+		}
+	}
+}
+
+// takeRest asks the second link for up to n bytes, which the first has granted. If the result is not valid, both links
+// have been refunded, and unless there is an error the caller starts again.
+func (c *chain) takeRest(ctx context.Context, n int) (granted int, valid bool, err error) {
+	first := holdGrant(c.first, n)
+	defer first.release()
+	if first.needsTimeLimit() {
+		return c.takeRestAfterOutside(ctx, first)
+	}
+	granted, err = facts.Take(ctx, c.rest.Limiter, n)
+	return first.settle(ctx, c.rest, granted, err)
+}
+
+// takeRestAfterOutside is takeRest where the first link is a limiter from outside this module. That cannot count how
+// much its callers hold, so it gets its grant back if the second link takes longer than facts.HoldTime.
+func (c *chain) takeRestAfterOutside(ctx context.Context, first heldGrant) (granted int, valid bool, err error) {
+	n := first.n
+	refund := clock.AfterFunc(facts.HoldTime, func() { c.first.Refund(n) })
+	granted, err = facts.Take(ctx, c.rest.Limiter, n)
+	switch {
+	case refund.Stop():
+		return first.settle(ctx, c.rest, granted, err)
+	case err != nil:
+		return 0, false, err
+	}
+	return c.retakeFirst(ctx, granted)
+}
+
+// retakeFirst asks the first link for up to n bytes, which the second has granted. Starting again instead would never
+// end if each wait for the second link is longer than facts.HoldTime.
+func (c *chain) retakeFirst(ctx context.Context, n int) (granted int, valid bool, err error) {
+	rest := holdGrant(c.rest, n)
+	defer rest.release()
+	granted, err = facts.Take(ctx, c.first.Limiter, n)
+	return rest.settle(ctx, c.first, granted, err)
+}
+
+func (c *chain) Charge(n int) {
+	c.first.Charge(n)
+	c.rest.Charge(n)
+}
+
+func (c *chain) Refund(n int) {
+	c.first.Refund(n)
+	c.rest.Refund(n)
+}
+
+func (c *chain) Chunk() int         { return min(c.first.Chunk(), c.rest.Chunk(), callsize.MaxChunk) }
+func (c *chain) State() facts.State { return c.first.State().And(c.rest.State()) }
+func (c *chain) Path() *facts.Path  { return c.path }
+
+func (c *chain) Walk(visit func(facts.Member) bool) bool {
+	return c.first.Walk(visit) && c.rest.Walk(visit)
+}
+
+func (c *chain) Hold(n int) bool {
+	if !c.first.Hold(n) {
+		return false
+	}
+	if !c.rest.Hold(n) {
+		c.first.Release(n)
+		return false
+	}
+	return true
+}
+
+func (c *chain) Release(n int) {
+	c.first.Release(n)
+	c.rest.Release(n)
+}
+
+func (c *chain) Reclaim(n int) bool {
+	if !c.first.Reclaim(n) {
+		return false
+	}
+	if !c.rest.Reclaim(n) {
+		c.first.Refund(n)
+		return false
+	}
+	return true
+}
