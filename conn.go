@@ -44,7 +44,7 @@ func (t *ThrottledConn) CloseWrite() error {
 	if !ok {
 		return fmt.Errorf("throttle: CloseWrite on %T: %w", t.c, errors.ErrUnsupported)
 	}
-	return shutDown(&t.rw.out, c.CloseWrite(), net.ErrClosed)
+	return shutDown(t.rw.out.Interrupt, c.CloseWrite(), net.ErrClosed)
 }
 
 // CloseRead shuts down the reading side, and ends a waiting read with io.EOF. If the connection has no CloseRead, the
@@ -54,33 +54,33 @@ func (t *ThrottledConn) CloseRead() error {
 	if !ok {
 		return fmt.Errorf("throttle: CloseRead on %T: %w", t.c, errors.ErrUnsupported)
 	}
-	return shutDown(&t.rw.in, c.CloseRead(), io.EOF)
+	return shutDown(t.rw.in.Interrupt, c.CloseRead(), io.EOF)
 }
 
-// shutDown ends the waits of f with cause, unless the half-close failed.
-func shutDown(f *flow, err, cause error) error {
+// shutDown ends the waits of one side with cause, unless the half-close failed.
+func shutDown(interrupt func(error), err, cause error) error {
 	if err == nil {
-		f.stop.Close(cause)
+		interrupt(cause)
 	}
 	return err
 }
 
 // SetDeadline sets the deadlines of both directions.
 func (t *ThrottledConn) SetDeadline(d time.Time) error {
-	t.rw.in.stop.SetDeadline(d)
-	t.rw.out.stop.SetDeadline(d)
+	t.rw.in.SetDeadline(d)
+	t.rw.out.SetDeadline(d)
 	return t.c.SetDeadline(d)
 }
 
 // SetReadDeadline sets the deadline of present and future reads, their waits included.
 func (t *ThrottledConn) SetReadDeadline(d time.Time) error {
-	t.rw.in.stop.SetDeadline(d)
+	t.rw.in.SetDeadline(d)
 	return t.c.SetReadDeadline(d)
 }
 
 // SetWriteDeadline sets the deadline of present and future writes, their waits included.
 func (t *ThrottledConn) SetWriteDeadline(d time.Time) error {
-	t.rw.out.stop.SetDeadline(d)
+	t.rw.out.SetDeadline(d)
 	return t.c.SetWriteDeadline(d)
 }
 

@@ -58,22 +58,7 @@ type Stats struct {
 // With n <= 0 it waits as Take does.
 func WaitN(ctx context.Context, lim Limiter, n int) error {
 	lim = orUnlimited(lim)
-	return collect(lim, max(n, 0), func(left int) (int, error) { return facts.Take(ctx, lim, left) })
-}
-
-// collect asks for grants of lim until it has n bytes, or refunds them.
-func collect(lim Limiter, n int, ask func(left int) (int, error)) error {
-	for got := 0; ; {
-		granted, err := ask(n - got)
-		if err != nil {
-			lim.Refund(got)
-			return err
-		}
-		got += granted
-		if got == n {
-			return nil
-		}
-	}
+	return facts.Collect(lim, max(n, 0), func(left int) (int, error) { return facts.Take(ctx, lim, left) })
 }
 
 func orUnlimited(lim Limiter) Limiter {

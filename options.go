@@ -1,22 +1,22 @@
 package throttle
 
-import "context"
+import (
+	"context"
+
+	"github.com/throttle/throttle/internal/stream"
+)
 
 // An Option changes how a wrapper is made.
 type Option func(*settings)
 
-type settings struct {
-	ctx      context.Context
-	minChunk int
-	shaping  bool
-}
+type settings stream.Settings
 
-func newSettings(opts []Option) settings {
-	s := settings{ctx: context.Background()}
+func newSettings(opts []Option) stream.Settings {
+	s := settings{Context: context.Background()}
 	for _, opt := range opts {
 		opt(&s)
 	}
-	return s
+	return stream.Settings(s)
 }
 
 // WithContext makes a wrapper's waits, and all its later reads and writes, fail with the error of ctx once that has
@@ -24,7 +24,7 @@ func newSettings(opts []Option) settings {
 func WithContext(ctx context.Context) Option {
 	return func(s *settings) {
 		if ctx != nil {
-			s.ctx = ctx
+			s.Context = ctx
 		}
 	}
 }
@@ -33,4 +33,4 @@ func WithContext(ctx context.Context) Option {
 // write that would otherwise miss its deadline sends less. With n <= 0 it does nothing.
 //
 // A wrapper finds by itself that calls cost time. Use this where they cost something else, such as a fee or a header.
-func WithMinChunk(n int) Option { return func(s *settings) { s.minChunk = max(n, 0) } }
+func WithMinChunk(n int) Option { return func(s *settings) { s.MinChunk = max(n, 0) } }

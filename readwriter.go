@@ -5,14 +5,13 @@ import (
 	"net"
 	"sync"
 
-	"github.com/throttle/throttle/internal/interrupt"
+	"github.com/throttle/throttle/internal/stream"
 )
 
 // A ThrottledReadWriter is an io.ReadWriteCloser with a limit for each direction.
 type ThrottledReadWriter struct {
-	rw      io.ReadWriter
-	in, out flow
-	turn    interrupt.Mutex // held for one write
+	in  stream.Reader
+	out stream.Writer
 
 	closing  sync.Once
 	closeErr error
@@ -27,42 +26,23 @@ func NewReadWriter(rw io.ReadWriter, read, write Limiter, opts ...Option) *Throt
 }
 
 func (t *ThrottledReadWriter) init(rw io.ReadWriter, read, write Limiter, opts []Option) {
-	t.rw = rw
-	t.turn.Init()
 	settings := newSettings(opts)
-	initFlow(&t.in, reading, rw, read, settings)
-	initFlow(&t.out, writing, rw, write, settings)
-}
-
-func (t *ThrottledReadWriter) flow(d direction) *flow {
-	if d == reading {
-		return &t.in
-	}
-	return &t.out
+	t.in.Init(rw, read, settings)
+	t.out.Init(rw, write, settings)
+	t.out.TakeTurns()
 }
 
 // Read behaves as [ThrottledReader.Read] does.
-func (t *ThrottledReadWriter) Read(p []byte) (int, error) { return t.in.read(t.rw, p, traits{}) }
+func (t *ThrottledReadWriter) Read(p []byte) (int, error) { return t.in.Read(p) }
 
 // Write behaves as [ThrottledWriter.Write] does, except that concurrent calls take turns.
-func (t *ThrottledReadWriter) Write(p []byte) (int, error) {
-	ctx := t.out.stop.Context()
-	if !t.turn.TryLock() {
-		if err := t.turn.Lock(ctx); err != nil {
-			return 0, ctx.Explain(err)
-		}
-	}
-	defer t.turn.Unlock()
-	return t.out.write(ctx, t.rw, p)
-}
+func (t *ThrottledReadWriter) Write(p []byte) (int, error) { return t.out.WriteInTurn(p) }
 
 // ReadFrom behaves as [ThrottledWriter.ReadFrom] does.
-func (t *ThrottledReadWriter) ReadFrom(r io.Reader) (int64, error) {
-	return t.out.readFrom(t.rw, r, t.Write, &t.turn)
-}
+func (t *ThrottledReadWriter) ReadFrom(r io.Reader) (int64, error) { return t.out.ReadFrom(r) }
 
 // WriteTo behaves as [ThrottledReader.WriteTo] does.
-func (t *ThrottledReadWriter) WriteTo(w io.Writer) (int64, error) { return t.in.writeTo(w, t.rw) }
+func (t *ThrottledReadWriter) WriteTo(w io.Writer) (int64, error) { return t.in.WriteTo(w) }
 
 // Close ends waiting and future calls in both directions with net.ErrClosed, and closes the stream if that is an
 // io.Closer. It does so once; later calls return the same result.
@@ -72,6 +52,6 @@ func (t *ThrottledReadWriter) Close() error {
 }
 
 func (t *ThrottledReadWriter) close() error {
-	t.in.stop.Close(net.ErrClosed)
-	return closeFlow(&t.out, t.rw)
+	t.in.Interrupt(net.ErrClosed)
+	return t.out.Close()
 }

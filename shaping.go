@@ -4,7 +4,6 @@ import (
 	"net"
 	"syscall"
 
-	"github.com/throttle/throttle/internal/netconn"
 	"github.com/throttle/throttle/internal/shape"
 )
 
@@ -19,7 +18,7 @@ import (
 // It reaches the socket below a tls.Conn. It follows the rate of this module's limiters, and of a chain's links among
 // them; for any other limiter it does nothing. The options stay on the wrapped socket after the wrapper's last call.
 // During an io.Copy, the bare socket or file at the other end is shaped too.
-func WithShaping() Option { return func(s *settings) { s.shaping = true } }
+func WithShaping() Option { return func(s *settings) { s.Shaping = true } }
 
 // ShapingControl makes the first receive window of a TCP socket small, so that the peer cannot send far ahead of the
 // limit at the start. It fits the Control field of net.Dialer and net.ListenConfig; wrap the connections with
@@ -30,48 +29,6 @@ func WithShaping() Option { return func(s *settings) { s.shaping = true } }
 // listener that was made with ShapingControl.
 func ShapingControl(network, address string, c syscall.RawConn) error { //nolint:revive // the names are documentation
 	return shape.ShrinkFirstWindow(c)
-}
-
-// newShaper returns what shapes one direction of stream to the limit of f, or nil.
-func newShaper[S any](f *flow, d direction, stream S) *shape.Shaper {
-	if !f.shaping {
-		return nil
-	}
-	bare, layered := any(stream), false
-	if c, ok := bare.(net.Conn); ok {
-		if isShaped(c, d) {
-			return nil
-		}
-		_, layered = c.(netconn.Wrapper)
-		bare = netconn.Innermost(c)
-	}
-	c, ok := bare.(syscall.Conn)
-	if !ok {
-		return nil
-	}
-	switch tcp := traitsOf(bare).tcp; {
-	case tcp && d == writing:
-		return shape.Sending(c, layered, f.lim)
-	case tcp:
-		return shape.Receiving(c, f.lim)
-	case d == writing:
-		return shape.Writing(c, f.lim)
-	}
-	return nil
-}
-
-// isShaped reports whether a wrapper in c already shapes the direction. Two would undo each other's options.
-func isShaped(c net.Conn, d direction) bool {
-	for {
-		if t, ok := c.(*ThrottledConn); ok && t.rw.flow(d).shaper != nil {
-			return true
-		}
-		wrapper, ok := c.(netconn.Wrapper)
-		if !ok {
-			return false
-		}
-		c = wrapper.NetConn()
-	}
 }
 
 // shapeListener makes the first window of the connections that ln accepts small, if its socket can be reached.

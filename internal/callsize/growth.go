@@ -33,6 +33,9 @@ type Call struct {
 
 func (c Call) speed() float64 { return float64(c.Bytes) / (c.Waited + c.Busy).Seconds() }
 
+// streamBound reports whether the stream took long enough to cost some of the limiter's rate.
+func (c Call) streamBound() bool { return c.Busy >= minCost && c.Waited/growBelow < c.Busy }
+
 // Growth enlarges the calls of a stream that pays a fixed cost for each, such as a round trip. It has no lock and reads
 // no clock. The zero value is ready for use.
 //
@@ -71,38 +74,67 @@ func (g *Growth) Part(n, smallest int) int {
 
 // Observe records a call that has ended.
 func (g *Growth) Observe(c Call) {
-	if c.Bytes == 0 {
-		return
-	}
-	streamBound := c.Busy >= minCost && c.Waited/growBelow < c.Busy
-	if g.doublings == 0 {
-		g.start(c, streamBound)
-		return
-	}
-	if g.slowCalls >= remeasure {
+	switch {
+	case c.Bytes == 0:
+	case g.doublings == 0:
+		g.start(c)
+	case g.slowCalls >= remeasure:
 		g.smallest, g.slowCalls = c, 0
+	default:
+		g.countSlowCall(c)
+		g.resize(c)
+	}
+}
+
+func (g *Growth) countSlowCall(c Call) {
+	if !c.streamBound() {
 		return
 	}
-	if streamBound && c.Busy > g.smallest.Busy*5/4 {
-		g.slowCalls += unexplainedWeight
-	} else if streamBound {
+	if explained := c.Busy <= g.smallest.Busy*5/4; explained {
 		g.slowCalls++
+	} else {
+		g.slowCalls += unexplainedWeight
 	}
-	switch fixed := g.fixedCost(c); {
-	case c.Busy < minCost, c.Waited/shrinkAbove > c.Busy, fixed < c.Busy/(2*growPart):
-		g.doublings, g.onTrial = g.doublings-1, false
-	case !c.Full:
-	case g.onTrial && c.speed() < g.before*minGain:
-		g.doublings, g.onTrial, g.rejected = g.doublings-1, false, c.speed()
-	case g.staysRejected(c.speed()):
-	case streamBound && fixed >= c.Busy/growPart && c.Bytes < maxSize:
+}
+
+// resize halves the size, doubles it or leaves it, after a call of a grown size.
+func (g *Growth) resize(c Call) {
+	if g.largerThanNeeded(c) {
+		g.halve()
+		return
+	}
+	if !c.Full { // its speed says nothing about the size
+		return
+	}
+	switch {
+	case g.failedTrial(c):
+		g.rejected = c.speed()
+		g.halve()
+	case g.worthDoubling(c):
 		g.doublings, g.before, g.onTrial, g.rejected = g.doublings+1, c.speed(), true, 0
 	default:
 		g.onTrial = false
 	}
+}
+
+func (g *Growth) halve() {
+	g.doublings, g.onTrial = g.doublings-1, false
 	if g.doublings == 0 {
 		*g = Growth{}
 	}
+}
+
+// largerThanNeeded reports whether the stream mostly waits for the limiter, or has little fixed cost left to spread.
+func (g *Growth) largerThanNeeded(c Call) bool {
+	return c.Busy < minCost || c.Waited/shrinkAbove > c.Busy || g.fixedCost(c) < c.Busy/(2*growPart)
+}
+
+// failedTrial reports whether c is the first call since a doubling, and was no faster.
+func (g *Growth) failedTrial(c Call) bool { return g.onTrial && c.speed() < g.before*minGain }
+
+// worthDoubling reports whether the stream holds up the limiter, with a fixed cost that a larger call would spread.
+func (g *Growth) worthDoubling(c Call) bool {
+	return c.streamBound() && g.fixedCost(c) >= c.Busy/growPart && c.Bytes < maxSize && !g.staysRejected(c.speed())
 }
 
 // staysRejected reports whether a doubling was taken back, and the present speed gives no reason to try it again. The
@@ -112,10 +144,12 @@ func (g *Growth) staysRejected(speed float64) bool {
 }
 
 // start doubles the size after two slow calls in a row. One alone may be a stall, which would pass for a fixed cost.
-func (g *Growth) start(c Call, streamBound bool) {
+func (g *Growth) start(c Call) {
+	if !c.Full {
+		return
+	}
 	switch {
-	case !c.Full:
-	case !streamBound:
+	case !c.streamBound():
 		g.smallest = Call{}
 	case g.smallest.Bytes == 0:
 		g.smallest = c

@@ -1,11 +1,15 @@
-package throttle
+// Package stream is the machinery of package throttle's wrappers. It decides how large each call to a wrapped stream
+// is, and who pays when. A [Reader] reads first and pays afterwards; a [Writer] pays first.
+package stream
 
 import (
+	"context"
 	"errors"
 	"io"
 	"math"
 	"net"
 	"sync/atomic"
+	"time"
 
 	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/facts"
@@ -16,6 +20,17 @@ import (
 
 var errBadCount = errors.New("throttle: the wrapped stream returned an impossible byte count")
 
+// Settings are the result of the options of package throttle.
+type Settings struct {
+	Context  context.Context
+	MinChunk int
+	Shaping  bool
+}
+
+// SidesOf returns the two sides of v if it is one of package throttle's wrappers, and nil for a side that it lacks.
+// That package sets it, because this one cannot name its types.
+var SidesOf = func(any) (*Reader, *Writer) { return nil, nil }
+
 type direction int
 
 const (
@@ -23,7 +38,7 @@ const (
 	writing
 )
 
-// A flow is one direction of a wrapper. It decides how large each call to the stream is, and who pays when.
+// A flow is what a Reader and a Writer have in common: one direction of a stream, under one limiter.
 type flow struct {
 	path *facts.Path // nil if a shaper has to see each call
 	// counter is the path if that is a single counter, and otherwise stays empty. Its methods are inlined, and a
@@ -41,8 +56,8 @@ type flow struct {
 	awaitingRoom atomic.Int32 // how many writes are in awaitRoom
 }
 
-func initFlow[S any](f *flow, d direction, stream S, lim Limiter, s settings) {
-	f.lim, f.traits, f.minChunk, f.shaping = facts.Of(lim), traitsOf(stream), s.minChunk, s.shaping
+func initFlow[S any](f *flow, d direction, stream S, lim facts.Limiter, s Settings) {
+	f.lim, f.traits, f.minChunk, f.shaping = facts.Of(lim), traitsOf(stream), s.MinChunk, s.Shaping
 	f.shaper = newShaper(f, d, stream)
 	if lim == nil {
 		// Making the shaper undid any small first window from ShapingControl. Without a limit it has no other work.
@@ -52,7 +67,7 @@ func initFlow[S any](f *flow, d direction, stream S, lim Limiter, s settings) {
 		f.path = f.lim.Path()
 	}
 	f.counter = f.path.Counter()
-	minGrant := s.minChunk
+	minGrant := s.MinChunk
 	if d == reading {
 		// A read is paid for in one turn. If 1,000 readers that got data together paid in parts, none would return
 		// until all did.
@@ -60,8 +75,17 @@ func initFlow[S any](f *flow, d direction, stream S, lim Limiter, s settings) {
 	} else if f.tcp {
 		minGrant = max(minGrant, callsize.Segment)
 	}
-	f.stop.Init(s.ctx, minGrant)
+	f.stop.Init(s.Context, minGrant)
 }
+
+// Interrupt ends present and future waits with cause.
+func (f *flow) Interrupt(cause error) { f.stop.Close(cause) }
+
+// SetDeadline ends present and future waits at t.
+func (f *flow) SetDeadline(t time.Time) { f.stop.SetDeadline(t) }
+
+// Datagrams reports whether the stream carries messages that must not be split or cut.
+func (f *flow) Datagrams() bool { return f.datagrams }
 
 // closeFlow ends the flow's waits, and closes stream if it can be closed.
 func closeFlow[S any](f *flow, stream S) error {

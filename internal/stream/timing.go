@@ -1,4 +1,4 @@
-package throttle
+package stream
 
 import (
 	"sync"

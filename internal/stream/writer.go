@@ -1,14 +1,55 @@
-package throttle
+package stream
 
 import (
 	"cmp"
 	"io"
-	"time"
 
-	"github.com/throttle/throttle/internal/callsize"
-	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/interrupt"
 )
+
+// A Writer is the writing side of a wrapper.
+type Writer struct {
+	flow
+	dst        io.Writer
+	takesTurns bool
+	turn       interrupt.Mutex // held for one write
+}
+
+// Init prepares w to write to dst under lim.
+func (w *Writer) Init(dst io.Writer, lim facts.Limiter, s Settings) {
+	w.dst = dst
+	initFlow(&w.flow, writing, dst, lim, s)
+}
+
+// TakeTurns prepares w for WriteInTurn, and makes ReadFrom write in turn too.
+func (w *Writer) TakeTurns() {
+	w.takesTurns = true
+	w.turn.Init()
+}
+
+// Write implements io.Writer.
+func (w *Writer) Write(p []byte) (int, error) { return w.write(w.stop.Context(), w.dst, p) }
+
+// WriteInTurn is Write, except that the parts of concurrent calls do not interleave.
+func (w *Writer) WriteInTurn(p []byte) (int, error) {
+	ctx := w.stop.Context()
+	if !w.turn.TryLock() {
+		if err := w.turn.Lock(ctx); err != nil {
+			return 0, ctx.Explain(err)
+		}
+	}
+	defer w.turn.Unlock()
+	return w.write(ctx, w.dst, p)
+}
+
+// WritePacket is Write to another destination.
+func (w *Writer) WritePacket(dst io.Writer, p []byte) (int, error) {
+	return w.write(w.stop.Context(), dst, p)
+}
+
+// Close ends the waits, and closes the destination if it can be closed.
+func (w *Writer) Close() error { return closeFlow(&w.flow, w.dst) }
 
 // write passes p on to w once it is paid for.
 func (f *flow) write(ctx *interrupt.Context, w io.Writer, p []byte) (int, error) {
@@ -62,61 +103,6 @@ func (f *flow) awaitRoom(ctx *interrupt.Context) {
 	if ctx.Err() == nil {
 		f.shaper.AwaitRoom()
 	}
-}
-
-// prepay waits for the bytes of the next write, out of n, to a stream with the traits to. It times the write only if n
-// is more than a chunk.
-func (f *flow) prepay(ctx *interrupt.Context, n int, to traits) (got int, watch stopwatch, err error) {
-	if to.datagrams {
-		return n, watch, collect(f.lim.Limiter, n, func(left int) (int, error) { return f.take(ctx, min(left, f.chunk())) })
-	}
-	if n > f.chunk() && !to.socket {
-		watch.start()
-	}
-	var sendBy time.Time
-	var full bool
-	for {
-		// The sizes are worked out for each grant, so that a cut in the rate also cuts a write that is being collected.
-		chunk := f.chunk()
-		least := f.minCall(to)
-		step := max(chunk, least)
-		size := min(n, step)
-		if watch.running() {
-			size, full = f.timing.part(n, step)
-		}
-		if size > step {
-			least = size
-		}
-		if got > 0 && (got >= min(size, least) || f.deadlineIsNear(&sendBy)) {
-			break
-		}
-		granted, err := f.take(ctx, min(step, size-got))
-		if err != nil {
-			f.lim.Refund(got)
-			return 0, stopwatch{}, err
-		}
-		got += granted
-		if got >= min(n, least) {
-			break
-		}
-	}
-	watch.call = callsize.Call{Bytes: got, Full: full, Waited: watch.lap()}
-	return got, watch, nil
-}
-
-// deadlineIsNear reports whether a write should go with what it has collected. It allows half of the time that was left
-// when it was first asked, and keeps that moment in sendBy. Without it, a caller that retries on short deadlines would
-// never get a byte through.
-func (f *flow) deadlineIsNear(sendBy *time.Time) bool {
-	deadline := f.stop.Deadline()
-	if deadline.IsZero() {
-		return false
-	}
-	now := clock.Now()
-	if sendBy.IsZero() {
-		*sendBy = now.Add(deadline.Sub(now) / 2)
-	}
-	return !now.Before(*sendBy)
 }
 
 // shortWrite returns the count and the error for a write of size bytes that reported another count, n.

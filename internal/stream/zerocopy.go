@@ -1,4 +1,4 @@
-package throttle
+package stream
 
 import (
 	"io"
@@ -28,27 +28,18 @@ func findZeroCopy(c *copier) *zeroCopy {
 	return &zeroCopy{copier: c, sink: sink, source: source}
 }
 
-// findSink is zerocopy.FindSink that also sees through this package's wrappers.
-func findSink(w io.Writer) *zerocopy.Sink {
-	switch w := w.(type) {
-	case *ThrottledWriter:
-		return w.flow.sink(w, w.w)
-	case *ThrottledReadWriter:
-		return w.out.sink(w, w.rw)
-	case *ThrottledConn:
-		return w.rw.out.sink(w, w.c)
+// findSink is zerocopy.FindSink that also sees through our wrappers. One of those takes a chunk at a time, because a
+// faster limiter that handed it more would not see its own context end until all of that was written.
+func findSink(dst io.Writer) *zerocopy.Sink {
+	_, w := SidesOf(dst)
+	if w == nil {
+		return zerocopy.FindSink(dst)
 	}
-	return zerocopy.FindSink(w)
-}
-
-// sink returns a wrapper as a Sink, if its stream is one. It takes a chunk at a time, because a faster limiter that
-// handed it more would not see its own context end until all of that was written.
-func (f *flow) sink(wrapper io.ReaderFrom, stream io.Writer) *zerocopy.Sink {
-	inner := findSink(stream)
+	inner := findSink(w.dst)
 	if inner == nil {
 		return nil
 	}
-	return &zerocopy.Sink{ReaderFrom: wrapper, Most: func() int { return min(f.timing.size(f.chunk()), inner.Most()) }}
+	return &zerocopy.Sink{ReaderFrom: w, Most: func() int { return min(w.timing.size(w.chunk()), inner.Most()) }}
 }
 
 // worthwhile updates z.ready, and reports whether enough can go at once. Less than a small buffer is as cheap to copy.

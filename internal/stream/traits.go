@@ -1,4 +1,4 @@
-package throttle
+package stream
 
 import (
 	"net"
@@ -16,15 +16,14 @@ type traits struct {
 }
 
 func traitsOf[S any](stream S) traits {
-	switch s := any(stream).(type) {
-	case *ThrottledReader:
-		return s.flow.traits
-	case *ThrottledWriter:
-		return s.flow.traits
-	case *ThrottledReadWriter:
-		return s.in.traits
-	case net.Conn:
-		return connTraits(s)
+	switch r, w := SidesOf(stream); {
+	case r != nil:
+		return r.traits
+	case w != nil:
+		return w.traits
+	}
+	if c, ok := any(stream).(net.Conn); ok {
+		return connTraits(c)
 	}
 	return traits{}
 }

@@ -1,11 +1,36 @@
-package throttle
+package stream
 
 import (
 	"cmp"
 	"io"
 
 	"github.com/throttle/throttle/internal/callsize"
+	"github.com/throttle/throttle/internal/facts"
 )
+
+// A Reader is the reading side of a wrapper.
+type Reader struct {
+	flow
+	src io.Reader
+}
+
+// Init prepares r to read src under lim.
+func (r *Reader) Init(src io.Reader, lim facts.Limiter, s Settings) {
+	r.src = src
+	initFlow(&r.flow, reading, src, lim, s)
+}
+
+// Read implements io.Reader.
+func (r *Reader) Read(p []byte) (int, error) { return r.read(r.src, p, traits{}) }
+
+// ReadPacket is Read with the given function in place of the source's Read.
+func (r *Reader) ReadPacket(read func([]byte) (int, error), p []byte) (int, error) {
+	n, _, err := r.readPart(read, p, traits{})
+	return n, err
+}
+
+// Close ends the waits, and closes the source if it can be closed.
+func (r *Reader) Close() error { return closeFlow(&r.flow, r.src) }
 
 // read makes one read from r, and then pays for it. Paying first would let idle sources hold the budget. The traits
 // are those of the consumer, where it is known.

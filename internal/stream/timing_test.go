@@ -1,4 +1,4 @@
-package throttle
+package stream
 
 import (
 	"testing"
@@ -7,7 +7,7 @@ import (
 )
 
 // chunked is a limiter from outside the module, which has no fast path. It grants everything at once.
-type chunked struct{ Limiter }
+type chunked struct{ facts.Limiter }
 
 func (chunked) Chunk() int { return 1000 }
 
@@ -15,7 +15,7 @@ func (chunked) Chunk() int { return 1000 }
 func TestOnlyACallThatIsCutIsTimed(t *testing.T) {
 	for size, want := range map[int]bool{1: false, 1000: false, 1001: true} {
 		var f flow
-		initFlow(&f, writing, struct{}{}, chunked{facts.NoLimit{}}, newSettings(nil))
+		initFlow(&f, writing, struct{}{}, chunked{facts.NoLimit{}}, Settings{Context: t.Context()})
 		if _, watch, err := f.prepay(f.stop.Context(), size, traits{}); watch.running() != want || err != nil {
 			t.Errorf("a write of %d bytes: timed is %v, with error %v", size, watch.running(), err)
 		}

@@ -1,4 +1,4 @@
-package throttle
+package stream
 
 import (
 	"cmp"
@@ -13,9 +13,9 @@ import (
 
 const (
 	// maxDatagram is the size of the largest IP datagram.
-	maxDatagram = 64 * KiB
+	maxDatagram = 64 << 10
 	// maxPlainBuffer is the largest buffer of a copy whose calls have no fixed cost. More would save no CPU.
-	maxPlainBuffer = MiB
+	maxPlainBuffer = 1 << 20
 	// A write that takes slowWrite or longer halves the buffer, because a copy sees that its context has ended only
 	// between two buffers.
 	slowWrite = 500 * time.Millisecond
@@ -45,19 +45,22 @@ type copier struct {
 	sourceGrowth callsize.Growth
 }
 
-// readFrom copies src to dst, whose writes the flow limits.
-func (f *flow) readFrom(dst io.Writer, src io.Reader, write func([]byte) (int, error), turn *interrupt.Mutex) (int64, error) {
-	c := copier{flow: f, dst: dst, src: src, write: write, read: src.Read, turn: turn, sizesReads: true}
-	c.from, c.to = traitsOf(src), f.traits
-	c.otherEnd = newShaper(f, reading, src)
+// ReadFrom implements io.ReaderFrom.
+func (w *Writer) ReadFrom(src io.Reader) (int64, error) {
+	c := copier{flow: &w.flow, dst: w.dst, src: src, write: w.Write, read: src.Read, sizesReads: true}
+	if w.takesTurns {
+		c.write, c.turn = w.WriteInTurn, &w.turn
+	}
+	c.from, c.to = traitsOf(src), w.traits
+	c.otherEnd = newShaper(c.flow, reading, src)
 	return c.run()
 }
 
-// writeTo copies src, whose reads the flow limits, to dst.
-func (f *flow) writeTo(dst io.Writer, src io.Reader) (int64, error) {
-	c := copier{flow: f, dst: dst, src: src, write: dst.Write, from: f.traits, to: traitsOf(dst)}
-	c.read = func(p []byte) (int, error) { return f.read(src, p, c.to) }
-	c.otherEnd = newShaper(f, writing, dst)
+// WriteTo implements io.WriterTo.
+func (r *Reader) WriteTo(dst io.Writer) (int64, error) {
+	c := copier{flow: &r.flow, dst: dst, src: r.src, write: dst.Write, from: r.traits, to: traitsOf(dst)}
+	c.read = func(p []byte) (int, error) { return r.read(r.src, p, c.to) }
+	c.otherEnd = newShaper(c.flow, writing, dst)
 	return c.run()
 }
 
