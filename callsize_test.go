@@ -184,7 +184,7 @@ func TestCallsGrowUnderAnyLimiter(t *testing.T) {
 			return throttle.Chain(newBucket(2*r), share(fair.New(newBucket(r))))
 		},
 		"x/time":   func() throttle.Limiter { return throttle.Adapt(rate.NewLimiter(r, r/20)) },
-		"a user's": func() throttle.Limiter { return &counted{Limiter: newBucket(r)} },
+		"a user's": func() throttle.Limiter { return struct{ throttle.Limiter }{newBucket(r)} },
 	} {
 		eachTransfer(t, name, func(t *testing.T, tr transfer) {
 			total, _ := tr.start(t, lim(), roundTrip(40*time.Millisecond), throttle.MiB).during(30 * time.Second)
@@ -391,7 +391,7 @@ func TestReadersThatWakeTogetherReturnOneAfterAnother(t *testing.T) {
 	for name, limits := range map[string]func(throttle.Limiter) func() throttle.Limiter{
 		"a bucket": func(total throttle.Limiter) func() throttle.Limiter { return func() throttle.Limiter { return total } },
 		"a user's limiter": func(total throttle.Limiter) func() throttle.Limiter {
-			return func() throttle.Limiter { return &counted{Limiter: total} }
+			return func() throttle.Limiter { return struct{ throttle.Limiter }{total} }
 		},
 		"shares": func(total throttle.Limiter) func() throttle.Limiter {
 			g := fair.New(total)

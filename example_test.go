@@ -79,6 +79,8 @@ func (c *counted) Take(ctx context.Context, n int) (int, error) {
 	return granted, err
 }
 
+func (c *counted) Unwrap() throttle.Limiter { return c.Limiter }
+
 func (c *counted) Charge(n int) { c.Limiter.Charge(n); c.bytes.Add(int64(max(n, 0))) }
 func (c *counted) Refund(n int) { c.Limiter.Refund(n); c.bytes.Add(-int64(max(n, 0))) }
 

@@ -15,9 +15,9 @@ import (
 //   - Reads from TCP get a receive window that fits the connection's rate and round trip; see also [ShapingControl].
 //   - Writes to a regular file are written back as they go. That promises no durability.
 //
-// It reaches the socket below a tls.Conn. It follows the rate of this module's limiters, and of a chain's links among
-// them; for any other limiter it does nothing. The options stay on the wrapped socket after the wrapper's last call.
-// During an io.Copy, the bare socket or file at the other end is shaped too.
+// It reaches the socket below a tls.Conn. It follows the rate of this module's limiters, also in a chain or behind
+// an Unwrap method; for any other limiter it does nothing. The options stay on the wrapped socket after the wrapper's
+// last call. During an io.Copy, the bare socket or file at the other end is shaped too.
 func WithShaping() Option { return func(s *settings) { s.Shaping = true } }
 
 // ShapingControl makes the first receive window of a TCP socket small, so that the peer cannot send far ahead of the

@@ -59,11 +59,12 @@ func TestPacingFindsTheRateOfAnyOfOurLimiters(t *testing.T) {
 	}{
 		"bucket":             {newBucket(r, bucket.WithBurst(100)), 1_100_000},
 		"period":             {period.MustNew(r), 1_100_000},
-		"chain":              {throttle.Chain(newBucket(9*r), &counted{Limiter: throttle.Chain()}, newBucket(r)), 1_100_000},
+		"chain":              {throttle.Chain(newBucket(9*r), struct{ throttle.Limiter }{throttle.Chain()}, newBucket(r)), 1_100_000},
 		"nested share":       {share(fair.New(share(fair.New(newBucket(r))))), 1_100_000},
 		"key":                {keyed.Get(0), 1_100_000},
 		"x/time":             {throttle.Adapt(rate.NewLimiter(r, 100)), 1_100_000},
 		"a type that embeds": {struct{ *bucket.Limiter }{newBucket(r)}, notPaced},
+		"behind Unwrap":      {&counted{Limiter: &counted{Limiter: newBucket(r)}}, 1_100_000},
 		"none":               {nil, notPaced},
 	} {
 		near, _ := testkit.TCPPair(t)

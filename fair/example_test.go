@@ -32,17 +32,37 @@ func ExampleKeyed() {
 	// true
 }
 
+// bucketIn returns the bucket that lim is or wraps. Any other limiter gives nil, on which SetRate is an error.
+func bucketIn(lim throttle.Limiter) *bucket.Limiter {
+	switch lim := lim.(type) {
+	case *bucket.Limiter:
+		return lim
+	case interface{ Unwrap() throttle.Limiter }:
+		return bucketIn(lim.Unwrap())
+	}
+	return nil
+}
+
+// audited stands for a wrapper of your own.
+type audited struct{ throttle.Limiter }
+
+func (a audited) Unwrap() throttle.Limiter { return a.Limiter }
+
 // A server changes one client's rate, and reads every client's counters, while their streams are open.
 func ExampleKeyed_Lookup() {
-	buckets := fair.NewKeyed(func(string) (throttle.Limiter, error) { return bucket.New(10 * throttle.MB) })
+	buckets := fair.NewKeyed(func(string) (throttle.Limiter, error) {
+		return audited{bucket.MustNew(10 * throttle.MB)}, nil
+	})
 	_ = throttle.WaitN(context.Background(), buckets.Get("192.0.2.7"), 3000)
 
 	if lim, ok := buckets.Lookup("192.0.2.7"); ok {
-		_ = lim.(*bucket.Limiter).SetRate(throttle.MB) // fails only on a rate that is not positive
+		fmt.Println(bucketIn(lim).SetRate(throttle.MB))
 	}
 	for host, lim := range buckets.All() {
-		own := lim.(*bucket.Limiter)
+		own := bucketIn(lim)
 		fmt.Println(host, own.Rate(), own.Stats().Bytes)
 	}
-	// Output: 192.0.2.7 1MB/s 3000
+	// Output:
+	// <nil>
+	// 192.0.2.7 1MB/s 3000
 }

@@ -10,16 +10,14 @@ import (
 	"github.com/throttle/throttle"
 )
 
-// minKept is how many keys are remembered whether or not they need to be.
-const minKept = 1024
-
 // A Keyed holds one limiter for each key, such as a client's address, a user or a bucket's name. It is safe for
 // concurrent use and needs no closing.
 //
 // Beyond the latest thousand or so, a key is forgotten once nothing holds its limiter and a new one would grant no
 // more than the old: it is not paused, its debts are paid, and a burst that it started with has been earned back. So
-// memory follows the keys in use, and being forgotten earns no credit. Each Get does a little of that work. A limiter
-// from outside this module is only asked whether Take(ctx, 0) would wait. A nil or zero Keyed limits nothing.
+// memory follows the keys in use, and being forgotten earns no credit. Each Get does a little of that work, and
+// while more keys than that cannot be forgotten yet, a timer looks at them twice a minute. A limiter from outside this
+// module is examined as [throttle.Limiter] describes. A nil or zero Keyed limits nothing.
 type Keyed[K comparable] struct {
 	newLimiter func(K) (throttle.Limiter, error)
 
@@ -27,6 +25,7 @@ type Keyed[K comparable] struct {
 	entries    map[K]weak.Pointer[entry[K]]
 	untilPrune int         // calls of Get
 	kept       []*entry[K] // oldest first; all others live only as long as a user holds them
+	sweepIsDue bool        // a timer is set
 }
 
 // NewKeyed returns an empty Keyed. It calls newLimiter when a key is first used, and again after it was forgotten. A
@@ -44,7 +43,7 @@ func (k *Keyed[K]) Get(key K) throttle.Limiter {
 	e := k.findOrAdd(key)
 	e.once.Do(func() { e.init(key) })
 	e.keep()
-	k.sweep()
+	k.sweep(2) // one more than a Get adds, so that the list shrinks again after a flood
 	return e
 }
 
@@ -52,7 +51,10 @@ func (k *Keyed[K]) Get(key K) throttle.Limiter {
 func (k *Keyed[K]) findOrAdd(key K) *entry[K] {
 	k.mu.Lock()
 	defer k.mu.Unlock() // the map panics if K is an interface and key cannot be hashed
-	k.prune()
+	k.untilPrune--
+	if k.untilPrune <= 0 {
+		k.prune()
+	}
 	e := k.entries[key].Value()
 	if e == nil || e.failed.Load() {
 		e = &entry[K]{owner: k}
@@ -132,51 +134,5 @@ func (k *Keyed[K]) expose(key K) *entry[K] {
 		return nil
 	}
 	e.watch.Do(e.keepOnPause)
-	return e
-}
-
-// prune drops the keys whose entries have been collected. It runs so seldom that its cost for each Get is constant. It
-// builds a new map, because a map does not shrink.
-func (k *Keyed[K]) prune() {
-	k.untilPrune--
-	if k.untilPrune > 0 {
-		return
-	}
-	live := map[K]weak.Pointer[entry[K]]{}
-	for key, e := range k.entries {
-		if e.Value() != nil {
-			live[key] = e
-		}
-	}
-	k.entries, k.untilPrune = live, len(live)+minKept
-}
-
-// sweep lets go of up to two of the oldest entries, so that the list shrinks again after a flood.
-func (k *Keyed[K]) sweep() {
-	for range 2 {
-		old := k.pop()
-		if old == nil {
-			return
-		}
-		// A call that ends after this store keeps the entry anew, and rested sees one that ended before it.
-		old.kept.Store(false)
-		if !old.deleted.Load() && !old.rested() {
-			old.keep()
-		}
-	}
-}
-
-func (k *Keyed[K]) push(e *entry[K]) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.kept = append(k.kept, e)
-}
-
-func (k *Keyed[K]) pop() (e *entry[K]) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if len(k.kept) > minKept {
-		e, k.kept[0], k.kept = k.kept[0], nil, k.kept[1:]
-	}
 	return e
 }

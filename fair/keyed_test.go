@@ -13,6 +13,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"golang.org/x/time/rate"
 
@@ -177,6 +178,40 @@ func TestAFloodIsForgottenWithoutNewKeys(t *testing.T) {
 		}
 		testkit.Within(t, "heap", testkit.Heap()-before, -throttle.MB, 2*throttle.MB)
 		runtime.KeepAlive(k)
+	})
+}
+
+func TestKeysInDebtAreFreedWithoutAnotherGet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k := fair.NewKeyed(func(int) (throttle.Limiter, error) { return bucket.New(1000) })
+		before := testkit.Heap()
+		for key := range 50_000 {
+			k.Get(key).Charge(45_000)
+		}
+		time.Sleep(44 * time.Second)
+		runtime.GC()
+		testkit.Near(t, "keys in debt", len(maps.Collect(k.All())), 50_000, 0)
+		time.Sleep(31 * time.Second)
+		// The map is pruned by a goroutine of the runtime, some time after a collection.
+		const most = 1500 * throttle.KB
+		for i := 0; i < 100 && testkit.Heap()-before > most; i++ {
+			runtime.Gosched()
+		}
+		testkit.Within(t, "heap", testkit.Heap()-before, -throttle.MB, most)
+		runtime.KeepAlive(k)
+	})
+}
+
+func TestTheTimerDoesNotKeepAKeyedInMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		k := fair.NewKeyed(func(int) (throttle.Limiter, error) { return bucket.New(1) })
+		for key := range 2000 {
+			k.Get(key).Charge(1000)
+		}
+		left := weak.Make(k)
+		if runtime.GC(); left.Value() != nil {
+			t.Error("it was not collected")
+		}
 	})
 }
 
