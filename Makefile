@@ -1,15 +1,40 @@
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: test test-newest test-failover floor test-386 lint cross api-check soak fuzz bench bench-wire plots plot-wire dist
+# Many tests mostly wait for real sockets and processes, so more of them run at once than there are cores.
+OVERLAP := -p 6 -parallel 8
+# These are left out under the race detector as if they called testkit.Simulation.
+export FAIR_SIMULATIONS := \
+	TestAMillionKeys TestRandomTreesAreFairBoundedAndSmooth TestReadersThatTimeOutGetOnlyTheirShare \
+	TestACrowdOverASmallBurstKeepsTheChunkFloorAndTheRate TestSharesFollowTheirWeights \
+	TestSharesAreExactAfterAnyNumberOfBytes TestAWriterThatRestsKeepsItsPartAtAHighRate TestWriteSizeDoesNotMatter \
+	TestBusySharesSpendAPeriodsBudgetInThatPeriod TestKeysWhoseReadWasCutShortAreForgottenInABusyGroup \
+	TestACutOfAnEarlierLinkReachesTheSink TestNothingPassesAnEarlierLinkThatIsPaused \
+	TestAnEarlierLinkKeepsItsBoundWhenRivalsLeave TestAnEarlierLinkThatDropsRefundsStillGivesTheRate \
+	TestAFloodIsForgottenWithoutNewKeys TestStreamsInNestedGroupsHaveATurnWithin100ms TestNobodyIsStarved
 
-# Several packages mostly wait for real sockets and processes, so more of them run at once than there are cores.
+.PHONY: test test-plain test-race-short test-race test-newest test-failover floor test-386 lint cross api-check soak \
+	fuzz bench bench-wire plots plot-wire dist
+
 test:
-	scripts/with-redis go test -race -p 6 ./...
-	go -C interop test -race ./...
+	scripts/with-redis $(MAKE) --no-print-directory -j 2 test-plain test-race-short
+
+test-plain:
+	go test $(OVERLAP) ./...
+	go -C interop test $(OVERLAP) ./...
+
+# The tests in cmd/throttle itself only drive a binary that is built without the detector, so it would see nothing.
+test-race-short:
+	go test -race -short $(OVERLAP) -skip "^($$(echo $$FAIR_SIMULATIONS | tr ' ' '|'))$$" \
+		$$(go list ./... | grep -v '/cmd/throttle$$')
+	go -C interop test -race -short $(OVERLAP) ./...
+
+test-race:
+	scripts/with-redis go test -race $(OVERLAP) ./...
+	go -C interop test -race $(OVERLAP) ./...
 
 test-newest:
-	scripts/with-redis scripts/with-newest go test -p 6 ./...
+	scripts/with-redis scripts/with-newest go test $(OVERLAP) ./...
 
 test-failover:
 	scripts/with-redis go test -count=1 -v -run Failover ./cluster -failover
@@ -21,7 +46,7 @@ floor:
 	scripts/drop-in
 
 test-386:
-	GOARCH=386 scripts/with-redis go test $$(go list ./... | grep -v -e /cmd/ -e /examples/)
+	GOARCH=386 scripts/with-redis go test $(OVERLAP) $$(go list ./... | grep -v -e /cmd/ -e /examples/)
 
 lint:
 	$(GOLANGCI_LINT) run ./...

@@ -141,6 +141,7 @@ func eachTransfer(t *testing.T, name string, test func(*testing.T, transfer)) {
 }
 
 func TestCallsWithAFixedCostGetTheRate(t *testing.T) {
+	testkit.Simulation(t)
 	const ms = time.Millisecond
 	for _, c := range []struct {
 		rate            throttle.Rate
@@ -165,6 +166,7 @@ func TestCallsWithAFixedCostGetTheRate(t *testing.T) {
 
 // A call of 5,000 bytes takes 40 ms at this rate, so with these costs the next doubling gains only a few percent.
 func TestCallsGrowForASmallGain(t *testing.T) {
+	testkit.Simulation(t)
 	const r = 125 * throttle.KB
 	for cost := 40 * time.Millisecond; cost <= 43*time.Millisecond; cost += 500 * time.Microsecond {
 		eachTransfer(t, cost.String(), func(t *testing.T, tr transfer) {
@@ -177,6 +179,7 @@ func TestCallsGrowForASmallGain(t *testing.T) {
 }
 
 func TestCallsGrowUnderAnyLimiter(t *testing.T) {
+	testkit.Simulation(t)
 	const r = throttle.MB
 	for name, lim := range map[string]func() throttle.Limiter{
 		"period": func() throttle.Limiter { return testkit.Must(period.New(r)) },
@@ -195,6 +198,7 @@ func TestCallsGrowUnderAnyLimiter(t *testing.T) {
 
 // A call that takes longer than the burst time loses some of the rate, so the largest size is not the best here.
 func TestCallsGrowOnlyWhileThatHelps(t *testing.T) {
+	testkit.Simulation(t)
 	for _, c := range []struct {
 		cost        time.Duration
 		link, least int
@@ -223,6 +227,7 @@ func TestCallsGrowFurtherWhenTheCostRises(t *testing.T) {
 }
 
 func TestCallsStaySmallWithoutAFixedCost(t *testing.T) {
+	testkit.Simulation(t)
 	const r = 10 * throttle.MB
 	for name, c := range map[string]struct {
 		cost func(random *rand.Rand, n int) time.Duration
@@ -252,6 +257,7 @@ func TestCallsStaySmallWithoutAFixedCost(t *testing.T) {
 }
 
 func TestCallsShrinkAgain(t *testing.T) {
+	testkit.Simulation(t)
 	const r = 10 * throttle.MB
 	for name, c := range map[string]struct {
 		change func(*store, *bucket.Limiter)
@@ -290,6 +296,7 @@ func TestACutInTheRateCutsTheWriteThatIsBeingCollected(t *testing.T) {
 }
 
 func TestWithMinChunk(t *testing.T) {
+	testkit.Simulation(t)
 	for way, tr := range transfers {
 		testkit.Virtual(t, way, func(t *testing.T) {
 			s := tr.start(t, newBucket(100*throttle.KB), roundTrip(0), 500_000, throttle.WithMinChunk(50_000))

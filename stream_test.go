@@ -35,6 +35,7 @@ var copiers = map[string]func(io.Writer, io.Reader, throttle.Limiter) (int64, er
 }
 
 func TestACopyTakesSizeOverRate(t *testing.T) {
+	testkit.Simulation(t)
 	for name, c := range map[string]struct {
 		size int
 		lim  func() throttle.Limiter
@@ -188,6 +189,7 @@ func TestIdleSourcesHoldNoBudget(t *testing.T) {
 }
 
 func TestShortLivedReadersKeepToTheLimit(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		lim, run := newBucket(throttle.MB), testkit.For(t, 20*time.Second)
 		var read, written testkit.Meter

@@ -137,6 +137,7 @@ var roomy = backpressure.WithMaxInterval(30 * time.Second)
 const usualRow = 100 * time.Microsecond
 
 func TestAFixedCostLeavesMostOfTheThroughput(t *testing.T) {
+	testkit.Simulation(t)
 	for _, fixed := range []time.Duration{0, base / 10, base / 4, base / 2, base, 300 * time.Millisecond, 2 * base, 4 * base} {
 		for _, perRow := range []time.Duration{10 * time.Microsecond, usualRow, time.Millisecond} {
 			for _, noise := range []float64{0, 0.2} {
@@ -150,6 +151,7 @@ func TestAFixedCostLeavesMostOfTheThroughput(t *testing.T) {
 }
 
 func TestTheIntervalFollowsTheCost(t *testing.T) {
+	testkit.Simulation(t)
 	for _, noise := range []float64{0, 0.2} {
 		testkit.Virtual(t, fmt.Sprint(noise), func(t *testing.T) {
 			g := (&rig{t: t, weight: 50, noise: noise, cost: cost{0, usualRow}}).start(roomy)
@@ -164,6 +166,7 @@ func TestTheIntervalFollowsTheCost(t *testing.T) {
 }
 
 func TestWithoutAMaximumOnlyAnIntervalThatCannotBeMetGrows(t *testing.T) {
+	testkit.Simulation(t)
 	for _, weight := range []int{5, 100} { // at 100, a batch at the minimum rate has a single value
 		testkit.Virtual(t, fmt.Sprint(weight), func(t *testing.T) {
 			g := (&rig{t: t, weight: weight, cost: cost{base / 2, usualRow}}).start()
@@ -189,6 +192,7 @@ func TestAMaximumOfOneIntervalIsSparksBehaviour(t *testing.T) {
 }
 
 func TestTheIntervalFollowsTheLoad(t *testing.T) {
+	testkit.Simulation(t)
 	for name, c := range map[string]struct {
 		fixed, rest, least, most time.Duration
 	}{
@@ -248,6 +252,7 @@ func TestASingleStallDoesNotLengthenTheInterval(t *testing.T) {
 }
 
 func TestALongIntervalIsFilledAtOnceAndEndsSoonAfterItsCost(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := (&rig{t: t, weight: 20, cost: cost{8 * base, usualRow}}).start(roomy, backpressure.WithInitialRate(100))
 		testkit.Within(t, "part of the best rate", g.watch(16*time.Second).rate/g.cost.best(), 0.8, 1)

@@ -70,6 +70,7 @@ func runCourse(t *testing.T, laps, weight int, opts ...backpressure.Option) (c c
 }
 
 func TestTheRateFollowsTheConsumer(t *testing.T) {
+	testkit.Simulation(t)
 	for name, opts := range map[string][]backpressure.Option{"no initial rate": nil, "initial rate": {backpressure.WithInitialRate(1000)}} {
 		testkit.Virtual(t, name, func(t *testing.T) {
 			c := runCourse(t, 1, 5, opts...)

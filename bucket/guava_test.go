@@ -32,6 +32,7 @@ func guavaRate(r float64) throttle.Rate {
 }
 
 func TestWaitsAsGuavaDoes(t *testing.T) {
+	testkit.Simulation(t)
 	type scenario struct {
 		Name, Error string
 		Rate        float64

@@ -26,6 +26,7 @@ type step struct {
 }
 
 func TestGrantsWhenXTimeDoes(t *testing.T) {
+	testkit.Simulation(t)
 	for name, overlap := range map[string]bool{"one caller": false, "overlapping callers": true} {
 		t.Run(name, func(t *testing.T) {
 			limitertest.Check(t, func(rt *rapid.T) {

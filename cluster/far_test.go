@@ -42,6 +42,7 @@ func allOnline(t *testing.T, all ...*member) {
 }
 
 func TestTheTotalHoldsAtAnyRoundTrip(t *testing.T) {
+	testkit.Simulation(t)
 	t.Parallel()
 	for _, roundTrips := range [][]time.Duration{
 		{450 * ms, 450 * ms, 450 * ms, 450 * ms, 450 * ms}, {90 * ms, 90 * ms, 90 * ms}, {220 * ms, 220 * ms, 220 * ms, 220 * ms},
@@ -89,6 +90,7 @@ func TestTheShareOfAFarNodeThatDiesComesBackWithin5s(t *testing.T) {
 }
 
 func TestAServerThatBecomesSlowKeepsTheTotal(t *testing.T) {
+	testkit.Simulation(t)
 	for _, roundTrip := range []time.Duration{450 * ms, 2 * time.Second} {
 		virtual(t, func(t *testing.T, b *bridge) {
 			client := b.over(0)
@@ -193,6 +195,7 @@ func TestANodeThatLeavesWhileInUseJoinsAgain(t *testing.T) {
 }
 
 func TestAFarNodeTakesUpAShareAsSoonAsItHearsOfIt(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		ctx, stop := context.WithCancel(t.Context())
 		stays := busyAt(t.Context(), b, 500*ms)

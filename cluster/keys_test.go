@@ -36,6 +36,7 @@ func (s *loneServer) EvalSha(_ context.Context, _ string, _ []string, args ...an
 }
 
 func TestAClientKeepsBelowItsCeilingWithLongerLeases(t *testing.T) {
+	testkit.Simulation(t)
 	t.Parallel()
 	testkit.Virtual(t, "1,000 busy keys", func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(time.Minute) })
@@ -58,6 +59,7 @@ func TestAClientKeepsBelowItsCeilingWithLongerLeases(t *testing.T) {
 
 // The other keys of each client are paused, so that they lengthen its leases and cost little.
 func TestCrowdedClientsKeepTheTotalOfAKey(t *testing.T) {
+	testkit.Simulation(t)
 	t.Parallel()
 	virtual(t, func(t *testing.T, b *bridge) {
 		var all []*member
@@ -177,6 +179,7 @@ func TestAFarClientHasFewBatchesUnderWay(t *testing.T) {
 }
 
 func TestKeysWithLongLeasesStayOnlineThroughAHiccup(t *testing.T) {
+	testkit.Simulation(t)
 	testkit.Virtual(t, "1,000 keys", func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(time.Minute) })
 		server, all := new(slowServer), make([]*member, 1000)

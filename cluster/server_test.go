@@ -66,6 +66,7 @@ func TestTheScriptIsLoadedAgain(t *testing.T) {
 
 // One node's clock is decades behind here, and runs many times too fast.
 func TestTheTotalHoldsWhateverTheClocksOfNodes(t *testing.T) {
+	testkit.Simulation(t)
 	b := newBridge(t)
 	b.script = redis.NewScript(string(testkit.Must(os.ReadFile("bucket.lua"))))
 	start := time.Now()

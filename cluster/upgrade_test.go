@@ -34,6 +34,7 @@ func releasedNode(ctx context.Context, b *bridge) *member {
 }
 
 func TestAFleetIsUpgradedOneNodeAtATime(t *testing.T) {
+	testkit.Simulation(t)
 	t.Parallel()
 	for _, roundTrip := range []time.Duration{0, 450 * ms} {
 		virtual(t, func(t *testing.T, b *bridge) {

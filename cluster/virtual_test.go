@@ -24,6 +24,7 @@ func (c control) Pause()  { testkit.OK(c.Limiter.Pause()) }
 func (c control) Resume() { testkit.OK(c.Limiter.Resume()) }
 
 func TestConformance(t *testing.T) {
+	testkit.Simulation(t)
 	t.Parallel()
 	b := newBridge(t)
 	limitertest.Run(t, limitertest.Subject{
@@ -123,6 +124,7 @@ func TestSettingsReachAllNodes(t *testing.T) {
 }
 
 func TestNodesGoOnWhileRedisIsAway(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		all := busy(t.Context(), b, 4, rate)
 		time.Sleep(time.Second)
@@ -170,6 +172,7 @@ func TestNodesGoOnWhileRedisIsFrozen(t *testing.T) {
 }
 
 func TestLostAndRepeatedCallsEarnNothing(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		all := busy(t.Context(), b, 4, rate)
 		time.Sleep(time.Second)
@@ -194,6 +197,7 @@ func TestTheServersClockSteps(t *testing.T) {
 }
 
 func TestExtremes(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		ctx, stop := context.WithCancel(t.Context())
 		all := busy(ctx, b, 2, 3)
@@ -245,6 +249,7 @@ func TestAnIdleNodeDoesNotTrustAnOldUnlimited(t *testing.T) {
 }
 
 func TestSmallSharesAreEqual(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		// With no round trip at all, a byte falls due at the very instant of a call, and the order of the two goroutines
 		// decides whether the node reports a waiter.

@@ -31,6 +31,15 @@ func Virtual(t *testing.T, name string, f func(*testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, f) })
 }
 
+// Simulation skips the test under -short, which is how make test runs the race detector. It is for a long computation
+// whose code other tests run concurrently too. make test still runs it without the detector, and make test-race with it.
+func Simulation(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("a long simulation")
+	}
+}
+
 // Within fails the test unless got is between lo and hi.
 func Within[T ~int | ~int64 | ~float64](t testing.TB, what string, got, lo, hi T) {
 	t.Helper()
