@@ -143,6 +143,7 @@ func TestOnlyKeysWithSettingsLast(t *testing.T) {
 	const key = "a key ']) redis.call('FLUSHALL') --\r\n{é}"
 	lim := testkit.Must(cluster.New(client, key, rate, patient))
 	use := func() error { return throttle.WaitN(t.Context(), lim, 2*throttle.MB) }
+	start := time.Now()
 	for i, step := range []struct {
 		do    func() error
 		lasts bool
@@ -151,7 +152,10 @@ func TestOnlyKeysWithSettingsLast(t *testing.T) {
 		{lim.ResetRate, true}, {lim.Resume, false},
 	} {
 		testkit.OK(step.do())
-		if ttl := testkit.Must(client.TTL(t.Context(), key).Result()); (ttl == -1) != step.lasts || ttl < -1 || ttl > time.Minute {
+		ttl := testkit.Must(client.TTL(t.Context(), key).Result())
+		// A key lasts a minute and two leases. A lease is three times the slowest reply, which a busy machine delays.
+		most := time.Minute + (6 * time.Since(start)).Round(time.Second)
+		if (ttl == -1) != step.lasts || ttl < -1 || ttl > most {
 			t.Errorf("step %d: the key's time to live is %v", i, ttl)
 		}
 	}
