@@ -16,7 +16,7 @@ const (
 	minGain = 1.01
 	// One that was taken back is tried again when it would gain that much, or the speed has risen by minRise.
 	minRise = 1.05
-	// After remeasure slow calls, one of the smallest size shows whether the fixed cost is still there. It costs a
+	// After remeasure grown calls, one of the smallest size shows whether the fixed cost is still there. It costs a
 	// whole call, so a call that the fixed cost alone explains counts once, and any other unexplainedWeight times.
 	remeasure         = 256
 	unexplainedWeight = 8
@@ -45,17 +45,17 @@ func (c Call) streamBound() bool { return c.Busy >= minCost && c.Waited/growBelo
 // A doubling that does not raise the speed is taken back. Larger calls can even lower it: on a link twice as fast as
 // the limit, a call of 200 ms of the rate takes 100 ms, of which a bucket saves up only 50.
 type Growth struct {
-	doublings int
-	smallest  Call    // zero until a call of the smallest size was slow
-	before    float64 // the speed before the last doubling
-	onTrial   bool    // that doubling has not been judged yet
-	rejected  float64 // the speed with that doubling if it was taken back, and otherwise zero
-	slowCalls int     // since smallest was measured
+	doublings  int
+	smallest   Call    // zero until a call of the smallest size was slow
+	before     float64 // the speed before the last doubling
+	onTrial    bool    // that doubling has not been judged yet
+	rejected   float64 // the speed with that doubling if it was taken back, and otherwise zero
+	grownCalls int     // since smallest was measured
 }
 
 // Size returns the size of a call, given the smallest. It is a multiple of that, so it follows a new rate at once.
 func (g *Growth) Size(smallest int) int {
-	if g.slowCalls >= remeasure {
+	if g.grownCalls >= remeasure {
 		return smallest
 	}
 	return int(max(int64(smallest), min(int64(min(smallest, maxSize))<<g.doublings, maxSize)))
@@ -78,22 +78,19 @@ func (g *Growth) Observe(c Call) {
 	case c.Bytes == 0:
 	case g.doublings == 0:
 		g.start(c)
-	case g.slowCalls >= remeasure:
-		g.smallest, g.slowCalls = c, 0
+	case g.grownCalls >= remeasure:
+		g.smallest, g.grownCalls = c, 0
 	default:
-		g.countSlowCall(c)
+		g.countCall(c)
 		g.resize(c)
 	}
 }
 
-func (g *Growth) countSlowCall(c Call) {
-	if !c.streamBound() {
-		return
-	}
+func (g *Growth) countCall(c Call) {
 	if explained := c.Busy <= g.smallest.Busy*5/4; explained {
-		g.slowCalls++
+		g.grownCalls++
 	} else {
-		g.slowCalls += unexplainedWeight
+		g.grownCalls += unexplainedWeight
 	}
 }
 
@@ -126,7 +123,7 @@ func (g *Growth) halve() {
 
 // largerThanNeeded reports whether the stream mostly waits for the limiter, or has little fixed cost left to spread.
 func (g *Growth) largerThanNeeded(c Call) bool {
-	return c.Busy < minCost || c.Waited/shrinkAbove > c.Busy || g.fixedCost(c) < c.Busy/(2*growPart)
+	return c.Waited/shrinkAbove > c.Busy || g.fixedCost(c) < c.Busy/(2*growPart)
 }
 
 // failedTrial reports whether c is the first call since a doubling, and was no faster.
@@ -134,7 +131,7 @@ func (g *Growth) failedTrial(c Call) bool { return g.onTrial && c.speed() < g.be
 
 // worthDoubling reports whether the stream holds up the limiter, with a fixed cost that a larger call would spread.
 func (g *Growth) worthDoubling(c Call) bool {
-	return c.streamBound() && g.fixedCost(c) >= c.Busy/growPart && c.Bytes < maxSize && !g.staysRejected(c.speed())
+	return c.streamBound() && g.fixedCost(c) >= c.Busy/growPart && !g.staysRejected(c.speed())
 }
 
 // staysRejected reports whether a doubling was taken back, and the present speed gives no reason to try it again. The

@@ -4,7 +4,6 @@ package chain
 import (
 	"context"
 
-	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 )
@@ -30,7 +29,7 @@ func (c *chain) Take(ctx context.Context, n int) (int, error) {
 			return 0, err
 		}
 		granted, err := facts.Take(ctx, c.first.Limiter, n)
-		if err != nil || c.rest.Path().Take(granted) {
+		if err != nil {
 			return granted, err
 		}
 		granted, valid, err := c.takeRest(ctx, granted)
@@ -49,7 +48,7 @@ func (c *chain) takeRest(ctx context.Context, n int) (granted int, valid bool, e
 		return c.takeRestAfterOutside(ctx, first)
 	}
 	granted, err = facts.Take(ctx, c.rest.Limiter, n)
-	return first.settle(ctx, c.rest, granted, err)
+	return first.settle(c.rest, granted, err)
 }
 
 // takeRestAfterOutside is takeRest where the first link is a limiter from outside this module. That cannot count how
@@ -60,7 +59,7 @@ func (c *chain) takeRestAfterOutside(ctx context.Context, first heldGrant) (gran
 	granted, err = facts.Take(ctx, c.rest.Limiter, n)
 	switch {
 	case refund.Stop():
-		return first.settle(ctx, c.rest, granted, err)
+		return first.settle(c.rest, granted, err)
 	case err != nil:
 		return 0, false, err
 	}
@@ -73,7 +72,7 @@ func (c *chain) retakeFirst(ctx context.Context, n int) (granted int, valid bool
 	rest := holdGrant(c.rest, n)
 	defer rest.release()
 	granted, err = facts.Take(ctx, c.first.Limiter, n)
-	return rest.settle(ctx, c.first, granted, err)
+	return rest.settle(c.first, granted, err)
 }
 
 func (c *chain) Charge(n int) {
@@ -86,7 +85,7 @@ func (c *chain) Refund(n int) {
 	c.rest.Refund(n)
 }
 
-func (c *chain) Chunk() int         { return min(c.first.Chunk(), c.rest.Chunk(), callsize.MaxChunk) }
+func (c *chain) Chunk() int         { return min(c.first.Chunk(), c.rest.Chunk()) }
 func (c *chain) State() facts.State { return c.first.State().And(c.rest.State()) }
 func (c *chain) Path() *facts.Path  { return c.path }
 

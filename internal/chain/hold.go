@@ -1,12 +1,6 @@
 package chain
 
-import (
-	"context"
-	"time"
-
-	"github.com/throttle/throttle/internal/clock"
-	"github.com/throttle/throttle/internal/facts"
-)
+import "github.com/throttle/throttle/internal/facts"
 
 // A heldGrant is what one link of a chain has granted to a caller that now waits for the other.
 //
@@ -18,14 +12,10 @@ type heldGrant struct {
 	n      int
 	kept   bool
 	before facts.State
-	start  time.Time // set only if the link is opaque
 }
 
 func holdGrant(link facts.Link, n int) heldGrant {
 	h := heldGrant{link: link, n: n, before: link.State(), kept: link.Hold(n)}
-	if h.before.Opaque {
-		h.start = clock.Now()
-	}
 	if !h.kept {
 		link.Refund(n)
 	}
@@ -43,11 +33,8 @@ func (h heldGrant) needsTimeLimit() bool { return h.before.HoldsUncounted && h.k
 
 // settle is given the result of the wait for the other link. If the held grant can still be used, it cuts that to what
 // the other link granted, and returns true. Otherwise it refunds both links.
-func (h heldGrant) settle(ctx context.Context, other facts.Link, granted int, err error) (int, bool, error) {
-	valid := false
-	if err == nil {
-		valid, err = h.stillValid(ctx)
-	}
+func (h heldGrant) settle(other facts.Link, granted int, err error) (int, bool, error) {
+	valid := err == nil && h.stillValid()
 	switch {
 	case valid && h.kept:
 		h.link.Refund(h.n - granted)
@@ -62,16 +49,7 @@ func (h heldGrant) settle(ctx context.Context, other facts.Link, granted int, er
 }
 
 // stillValid reports whether the link has neither been paused nor had its rate cut since the grant.
-func (h heldGrant) stillValid(ctx context.Context) (bool, error) {
+func (h heldGrant) stillValid() bool {
 	now := h.link.State()
-	if now.Paused || now.KnownRate < h.before.KnownRate/2 {
-		return false, nil
-	}
-	if !now.Opaque || !now.WaitedSince(h.before, h.start) {
-		return true, nil
-	}
-	// A limiter from outside shows a pause only by making a Take wait.
-	asked := clock.Now()
-	_, err := facts.Take(ctx, h.link.Limiter, 0)
-	return err == nil && clock.Since(asked) < facts.HoldTime, err
+	return !now.Paused && now.KnownRate >= h.before.KnownRate/2
 }

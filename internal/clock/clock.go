@@ -1,4 +1,4 @@
-// Package clock is the only place where the library reads the time or sets a timer.
+// Package clock holds the readings of the time, the waits and the timers that the limiters share.
 package clock
 
 import (
