@@ -43,7 +43,7 @@ func (f *Flags) Define(flags *pflag.FlagSet) {
 	flags.StringVar(&f.rateFile, "rate-file", "", "read the limit from a `file`, and follow its changes")
 	flags.StringVar(&f.burst, "burst", "", "the `size` that may go at once (default 50 ms of the rate)")
 	flags.DurationVar(&f.period, "period", 0, "send one budget each period, as Hadoop does")
-	f.redisFlags.define(flags)
+	f.defineRedis(flags)
 	flags.StringVar(&f.fallback, "fallback", "", "the `rate` until Redis is first reached (default a tenth of the limit)")
 	flags.BoolVar(&f.noShaping, "no-shaping", false, "leave socket buffers and the writeback of files to the kernel")
 	flags.BoolVarP(&f.Quiet, "quiet", "q", false, "show only warnings and errors")

@@ -28,7 +28,7 @@ type redisFlags struct {
 	serving  atomic.Bool // check has succeeded, so a refusal no longer ends the program
 }
 
-func (f *redisFlags) define(flags *pflag.FlagSet) {
+func (f *redisFlags) defineRedis(flags *pflag.FlagSet) {
 	flags.StringVar(&f.url, "redis", "", "share the limit through the server at this `URL`, such as redis://HOST:6379")
 	flags.StringVar(&f.key, "key", "", "the `name` of the shared limit")
 }

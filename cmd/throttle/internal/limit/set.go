@@ -37,7 +37,7 @@ type SetMode struct {
 
 // Define adds the mode's flags, and returns its help, in which %s stands for them.
 func (m *SetMode) Define(flags *pflag.FlagSet) string {
-	m.redisFlags.define(flags)
+	m.defineRedis(flags)
 	flags.BoolVar(&m.up, "up", false, "change only what the clients of proxies send")
 	flags.BoolVar(&m.down, "down", false, "change only what they receive")
 	return setHelp

@@ -54,7 +54,7 @@ func (m *Mode) Define(flags *pflag.FlagSet) string {
 	m.limits.Define(flags)
 	flags.StringVarP(&m.size, "size", "s", "0", "the `size` of a pipe's data, for the time left")
 	flags.Lookup("size").DefValue = ""
-	m.pvFlags.define(flags)
+	m.definePv(flags)
 	return copyHelp
 }
 

@@ -32,7 +32,7 @@ type fields struct{ progress, timer, eta, rate, average, bytes bool }
 // insteadNote is the annotation of a flag that is refused. It says what to use instead.
 const insteadNote = "instead"
 
-func (f *pvFlags) define(flags *pflag.FlagSet) {
+func (f *pvFlags) definePv(flags *pflag.FlagSet) {
 	pv := pflag.NewFlagSet("", pflag.ContinueOnError)
 	pv.BoolVarP(&f.show.progress, "progress", "p", false, "")
 	pv.BoolVarP(&f.show.timer, "timer", "t", false, "")
