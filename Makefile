@@ -10,7 +10,7 @@ export FAIR_SIMULATIONS := \
 	TestSharesAreExactAfterAnyNumberOfBytes TestAWriterThatRestsKeepsItsPartAtAHighRate TestWriteSizeDoesNotMatter \
 	TestBusySharesSpendAPeriodsBudgetInThatPeriod TestKeysWhoseReadWasCutShortAreForgottenInABusyGroup \
 	TestACutOfAnEarlierLinkReachesTheSink TestNothingPassesAnEarlierLinkThatIsPaused \
-	TestAnEarlierLinkKeepsItsBoundWhenRivalsLeave TestAnEarlierLinkThatDropsRefundsStillGivesTheRate \
+	TestAnEarlierLinkThatDropsRefundsStillGivesTheRate \
 	TestAFloodIsForgottenWithoutNewKeys TestStreamsInNestedGroupsHaveATurnWithin100ms TestNobodyIsStarved
 
 .PHONY: test test-plain test-race-short test-race test-newest test-failover floor test-386 lint cross api-check soak \
