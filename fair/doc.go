@@ -22,6 +22,14 @@
 //
 // The bytes in hand are those that the parent has granted and the group has not passed on: the reserved and the free.
 //
+// # Terms
+//
+//   - A round is the time for which reservations last (endRoundIfDue).
+//   - A flow is backlogged if it waited for the parent in this round. It gets a reservation (isBacklogged).
+//   - A flow is regular if it was backlogged lately, or has kept spending since. It may catch up on 60 ms of its part,
+//     because goroutines wake late. Any other flow is occasional, and starts at the virtual time (isRegular).
+//   - An epoch is the time for which flows remember how far they are ahead or behind (newEpoch).
+//
 // # Invariants
 //
 //   - Each byte that the parent has granted is free, reserved, granted to a caller or refunded. The group creates none.
@@ -34,9 +42,11 @@
 // # Other departures
 //
 //   - A grant is at most 45 ms of the flow's part of the rate, so that everybody has a turn that often.
-//   - A flow that had a reservation lately may catch up on 40 ms of its part, because goroutines wake late.
+//   - A refund counts as if the bytes had never been granted, within what the flow may catch up on.
+//   - While a flow sends messages of up to 256 bytes, each round begins with a reserve for eight of them, and neither
+//     grants nor requests to the parent are larger than 10 ms of the group's rate. So a message seldom waits.
 //   - When the rate for each unit of weight has halved, the last grant of each waiting flow counts as one of the
 //     present size. Otherwise a flow would wait for minutes after one large grant.
 //   - A round also ends after 20 ms in which the group took less than the parent's rate. When the parent has kept up
-//     for 200 ms, all flows start afresh.
+//     for 200 ms, a new epoch begins.
 package fair

@@ -2,27 +2,33 @@ package fair
 
 import "math"
 
+// never is a round that is long past at any time.
+const never = math.MinInt64 / 2
+
 // A flow is the scheduler's record of a share.
 type flow struct {
 	share         *Share
 	weight        int64
 	virtualFinish float64
 	epoch         int64 // virtualFinish is valid only while this is the scheduler's epoch
-	lastGrant     int64
-	minGrant      int64 // interrupt.MinGrant of its present caller
 
-	round      int64   // the last round in which it had a reservation
+	asked     int64 // by its present caller
+	minGrant  int64 // interrupt.MinGrant of that caller
+	lastGrant int64
+	message   bool // the last grant was a whole message
+
+	reservedIn int64   // the last round in which it had a reservation
 	reservedAt float64 // its unspent reservation reaches from this virtual time to the present one
-	regular    bool    // it had a reservation in the last regularRounds rounds
+	activeIn   int64   // the last round in which it got a reservation, or spent as a regular
+	regular    bool    // what isRegular said when its present caller came
 
 	index   int   // in the queue, or -1
-	asked   int64 // by the caller in the queue
-	arrival int64 // that caller's sequence number
+	arrival int64 // the sequence number of the caller in the queue
 	joined  int64 // the round in which that caller came
 }
 
 func newFlow(s *Share, weight int) flow {
-	return flow{share: s, weight: int64(weight), epoch: -1, round: math.MinInt64 / 2, index: -1}
+	return flow{share: s, weight: int64(weight), epoch: -1, reservedIn: never, activeIn: never, index: -1}
 }
 
 func (f *flow) queued() bool { return f.index >= 0 }

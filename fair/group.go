@@ -140,11 +140,10 @@ func (g *Group) take(ctx context.Context, s *Share, n int64) (int64, error) {
 	g.mu.Lock()
 	g.setParentState(parent)
 	s.flow.minGrant = minGrant
-	if got := g.scheduler.spend(&s.flow, n); got > 0 {
+	if got := g.scheduler.request(&s.flow, n); got > 0 {
 		g.unlock()
 		return got, nil
 	}
-	g.scheduler.enqueue(&s.flow, n)
 	if g.leader == nil {
 		g.leader = s
 		return g.lead(ctx, s)
@@ -254,26 +253,31 @@ func (g *Group) fetch(ctx context.Context) error {
 		return err
 	}
 	g.setParentState(parent)
-	g.scheduler.free += int64(granted)
+	g.scheduler.receive(int64(granted))
 	g.rateAtGrant, g.refundAt = parent.GuessedRate, time.Time{}
 
 	now := clock.Now()
-	switch age := now.Sub(g.roundStart); {
-	case waited && age >= minRound:
-		g.scheduler.endRound()
-		g.scheduler.contendedRound, g.roundStart, g.roundBytes = g.scheduler.round, now, 0
-	case age > maxRound:
-		g.scheduler.newEpoch()
-		g.roundStart, g.roundBytes = now, 0
-	case age > idleRound && g.roundBytes < amount.Over(parent.GuessedRate, age).Floor():
-		g.scheduler.endRound()
-	}
+	g.endRoundIfDue(now, waited)
 	g.roundBytes += int64(granted)
-	if now.Sub(g.lastReview) >= maxRound {
-		g.scheduler.review()
+	if elapsed := now.Sub(g.lastReview); elapsed >= maxRound {
+		g.scheduler.review(elapsed)
 		g.lastReview = now
 	}
 	return nil
+}
+
+// endRoundIfDue is called after each grant of the parent, with whether the group had to wait for it.
+func (g *Group) endRoundIfDue(now time.Time, waited bool) {
+	switch age := now.Sub(g.roundStart); {
+	case waited && age >= minRound:
+		g.scheduler.beginContendedRound()
+		g.roundStart, g.roundBytes = now, 0
+	case age > maxRound:
+		g.scheduler.newEpoch()
+		g.roundStart, g.roundBytes = now, 0
+	case age > idleRound && g.roundBytes < amount.Over(g.rateAtGrant, age).Floor():
+		g.scheduler.endRound()
+	}
 }
 
 // askParent takes up to n bytes from the parent, and frees the mutex meanwhile.

@@ -2,6 +2,7 @@ package fair_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -146,5 +147,28 @@ func TestASmallCallBelowTheLimitAllocatesNothing(t *testing.T) {
 	for _, c := range smallCalls(t.Context()) {
 		time.Sleep(time.Millisecond) // the buckets start empty
 		testkit.Near(t, "allocations of "+c.name, testing.AllocsPerRun(1000, func() { testkit.Must(c.call(p)) }), 0, 0)
+	}
+}
+
+// A download asks for each block with 17 bytes, and has it when the peer has answered. It would lose much of its speed
+// if the requests had to wait for the parent's next grant.
+func TestSmallRequestsKeepTheirPaceBesideABulkUpload(t *testing.T) {
+	for _, rate := range []throttle.Rate{100 * throttle.KB, throttle.MB, 10 * throttle.MB} {
+		for _, answer := range []time.Duration{time.Millisecond, 4 * time.Millisecond, 13 * time.Millisecond} {
+			for _, uploads := range []int{1, 8} {
+				testkit.Virtual(t, fmt.Sprint(uploads, " uploads at ", rate, ", answers in ", answer), func(t *testing.T) {
+					g, uploaded := fair.New(newBucket(rate)), new(stream)
+					for range uploads {
+						keepWriting(t.Context(), t, uploaded, share(g, 1), throttle.MiB)
+					}
+					requests, pace := start(t, share(g, 1), 17, answer), 17/answer.Seconds()
+					time.Sleep(200 * time.Millisecond)
+					rates := ratesOver(2*time.Second, requests, uploaded)
+					due := min(pace, float64(rate)/float64(1+uploads))
+					testkit.Within(t, "rate of the requests", rates[0], 0.9*due, 1.05*due)
+					testkit.Near(t, "rate of both", rates[0]+rates[1], float64(rate), 0.02)
+				})
+			}
+		}
 	}
 }

@@ -495,20 +495,6 @@ func TestBusySharesSpendAPeriodsBudgetInThatPeriod(t *testing.T) {
 	})
 }
 
-func TestRefundedBytesDoNotCountAgainstAShare(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := fair.New(newBucket(throttle.MB))
-		s, halves := share(g, 1), new(stream)
-		go func() {
-			for n, err := 0, error(nil); err == nil; halves.bytes.Add(int64(n - n/2)) {
-				n, err = s.Take(t.Context(), throttle.MiB)
-				s.Refund(n / 2)
-			}
-		}()
-		gets(t, map[*stream]float64{halves: 500_000, start(t, share(g, 1), throttle.MiB, 0): 500_000})
-	})
-}
-
 func TestShareStats(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := fair.New(newBucket(throttle.MB))

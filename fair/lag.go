@@ -1,0 +1,113 @@
+package fair
+
+import (
+	"container/heap"
+	"time"
+)
+
+const (
+	// regularRounds is for how many rounds a flow stays regular after it was last active.
+	regularRounds = 16
+	// catchUpTime is how much of its part a regular flow may catch up on.
+	catchUpTime = 60 * time.Millisecond
+	// maxVirtualTime keeps a float64 exact to a byte at any weight.
+	maxVirtualTime = 1 << 32
+)
+
+// lag returns how many bytes f is behind the virtual time.
+func (s *scheduler) lag(f *flow) float64 {
+	return (s.virtualTime - f.virtualFinish) * float64(f.weight)
+}
+
+// refresh brings the virtual finish of f up to date, after any time away.
+func (s *scheduler) refresh(f *flow) {
+	if f.queued() {
+		return
+	}
+	s.joinEpoch(f)
+	f.regular = s.isRegular(f)
+	if f.reservedIn != s.round { // a flow may spend all of its reservation, however long the round is
+		s.limitLag(f)
+	}
+}
+
+// limitLag forgets what f may not catch up on.
+func (s *scheduler) limitLag(f *flow) {
+	if f.virtualFinish < s.virtualTime {
+		f.virtualFinish = max(f.virtualFinish, s.earliestFinish(f))
+	}
+}
+
+// isRegular reports whether f competed for the parent lately. Such a flow is probably away only because its goroutine
+// woke late or waits for a limit of its own, so it may catch up. Any other flow was idle, which earns nothing.
+func (s *scheduler) isRegular(f *flow) bool { return s.round-f.activeIn <= regularRounds }
+
+// earliestFinish returns the virtual finish of f when it is as far behind as it may be. Without this bound, a flow that
+// sent little for an hour could then shut the others out.
+func (s *scheduler) earliestFinish(f *flow) float64 {
+	if !f.regular {
+		return s.virtualTime
+	}
+	missed := max(float64(s.groupRate())*catchUpTime.Seconds(), float64(s.parent.Batch))
+	return s.virtualTime - missed/float64(max(f.weight, s.rivalWeight()))
+}
+
+// newEpoch sets the virtual time back to zero, and so forgets who was ahead or behind. Only the flows in the queue keep
+// their distance from it. The scheduler has no list of the others, so each learns of it in joinEpoch.
+func (s *scheduler) newEpoch() {
+	s.epoch++
+	for _, f := range s.queue {
+		f.epoch, f.virtualFinish = s.epoch, f.virtualFinish-s.virtualTime
+	}
+	s.virtualTime = 0
+	s.endRound()
+}
+
+// joinEpoch lets f start afresh if it was last seen in an earlier epoch. Otherwise a flow that was charged 10 MB an hour
+// ago, which the parent has long since earned, would wait until the others had sent as much.
+func (s *scheduler) joinEpoch(f *flow) {
+	if f.epoch != s.epoch {
+		f.epoch, f.virtualFinish = s.epoch, s.virtualTime
+	}
+}
+
+// keepVirtualTimeExact begins an epoch before the virtual time is too large to count a small write.
+func (s *scheduler) keepVirtualTimeExact() {
+	if s.virtualTime > maxVirtualTime {
+		s.newEpoch()
+	}
+}
+
+// forgive takes n bytes off the virtual finish of f, but does not move it to before earliest.
+func (f *flow) forgive(n int64, earliest float64) {
+	earliest = min(earliest, f.virtualFinish)
+	f.pay(-n)
+	f.virtualFinish = max(f.virtualFinish, earliest)
+}
+
+// account counts n bytes against f that it got without being scheduled or, if n is negative, gave back. The virtual time
+// has often passed a grant by the time of its refund, so a refund may leave f behind.
+func (s *scheduler) account(f *flow, n int64) {
+	s.refresh(f)
+	if n > 0 {
+		f.pay(n)
+	} else {
+		f.forgive(-n, s.earliestFinish(f))
+	}
+	if f.queued() {
+		heap.Fix(&s.queue, f.index)
+	}
+}
+
+// setWeight keeps the lag of f the same in bytes.
+func (s *scheduler) setWeight(f *flow, weight int64) {
+	s.refresh(f)
+	s.cancelReservation(f)
+	f.reservedIn = never
+	f.virtualFinish = s.virtualTime - s.lag(f)/float64(weight)
+	if f.queued() {
+		s.queuedWeight += weight - f.weight
+		heap.Fix(&s.queue, f.index)
+	}
+	f.weight = weight
+}

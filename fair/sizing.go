@@ -1,0 +1,118 @@
+package fair
+
+import (
+	"container/heap"
+	"time"
+
+	"github.com/throttle/throttle/internal/callsize"
+)
+
+const (
+	// A message is a request of at most maxMessage bytes, and at most half a batch, that is granted whole.
+	maxMessage = 256
+	// reservedMessages is how many messages can be granted in a round without a wait for the parent.
+	reservedMessages = 8
+)
+
+// sizing is what the scheduler has seen lately, from which it sizes grants and requests to the parent.
+type sizing struct {
+	// The highest rate for each unit of weight at which a grant was sized: peakRate since review last resized the
+	// grants, and recentRate since it was last called.
+	peakRate, recentRate float64
+	// The highest active weight at a grant, since the last review and between the last two reviews.
+	recentWeight, earlierWeight int64
+	// What the parent has granted since the last review, and its rate between the last two reviews.
+	recentBytes, measuredRate int64
+
+	messageSize   int64 // of the last message
+	messagesUntil int64 // the first round in which no flow counts as sending messages
+}
+
+// rivalWeight is the total weight by which grants are sized. It is the recent peak of the active weight, because a flow
+// that waits for a limit of its own is often not active, but still uses its part of the rate.
+func (s *scheduler) rivalWeight() int64 {
+	return max(s.activeWeight(), s.recentWeight, s.earlierWeight)
+}
+
+// groupRate returns the bytes a second that the group gets. The parent reports what its weight is due, and the group gets
+// more than that when others leave their parts unused.
+func (s *scheduler) groupRate() int64 { return max(s.parent.CallerRate, s.measuredRate) }
+
+// hasMessages reports whether some flow has lately sent one message after another.
+func (s *scheduler) hasMessages() bool { return s.round < s.messagesUntil }
+
+// grantSize returns how much of n the present caller of f is to get in one turn.
+func (s *scheduler) grantSize(f *flow, n int64) int64 {
+	turn := callsize.Turn(s.parent.Chunk, s.parent.GuessedRate, f.share.partOf(s.parent.CallerRate, s.rivalWeight()))
+	if s.hasMessages() {
+		turn = min(turn, s.batch())
+	}
+	return min(n, max(turn, min(f.minGrant, s.parent.Chunk)))
+}
+
+// batch returns how much to ask of the parent for several flows. The parent's batches and turns have a floor of 512
+// bytes, which a group that gets 1 kB/s earns in half a second. Messages should not wait for that long, so beside them
+// the group uses the chunk of a bucket of its own rate.
+func (s *scheduler) batch() int64 {
+	if !s.hasMessages() {
+		return s.parent.Batch
+	}
+	return min(s.parent.Batch, max(s.messageSize, callsize.Chunk(s.groupRate(), callsize.MaxChunk)))
+}
+
+// need returns how much to ask of the parent. A flow that is alone asks for no more than it would directly.
+func (s *scheduler) need() int64 {
+	if f := s.queue[0]; s.activeWeight() == f.weight {
+		return max(1, s.grantSize(f, f.asked)-s.free)
+	}
+	return s.batch()
+}
+
+// messageReserve returns how much to reserve for messages as a round begins. A download that asks for each block with
+// 17 bytes is seldom in the queue at that moment, so it gets no reservation. Its next request would wait until the
+// parent grants again, and no block would come meanwhile.
+func (s *scheduler) messageReserve() int64 {
+	if !s.hasMessages() {
+		return 0
+	}
+	return min(reservedMessages*s.messageSize, s.batch()/2)
+}
+
+// noteGrant records a grant of n bytes to f.
+func (s *scheduler) noteGrant(f *flow, n int64) {
+	message := n > 0 && n == f.asked && n <= min(maxMessage, s.parent.Batch/2)
+	if message && f.message { // one alone may be the end of a large write
+		s.messageSize, s.messagesUntil = n, s.round+regularRounds
+	}
+	f.lastGrant, f.message = n, message
+	s.recentWeight = max(s.recentWeight, s.activeWeight())
+	s.recentRate = max(s.recentRate, float64(s.parent.CallerRate)/float64(max(f.weight, s.rivalWeight())))
+}
+
+// receive adds a grant of the parent to the free bytes.
+func (s *scheduler) receive(n int64) {
+	s.free += n
+	s.recentBytes += n
+}
+
+// review closes a time of observation, which lasted for elapsed.
+func (s *scheduler) review(elapsed time.Duration) {
+	if s.recentRate < s.peakRate/2 {
+		s.resizeLastGrants()
+		s.peakRate = 0
+	}
+	s.peakRate, s.recentRate = max(s.peakRate, s.recentRate), 0
+	s.earlierWeight, s.recentWeight = s.recentWeight, 0
+	s.measuredRate, s.recentBytes = int64(float64(s.recentBytes)/elapsed.Seconds()), 0
+}
+
+// resizeLastGrants counts the last grant of each waiting flow as one of the present size. After a cut in the rate, or
+// when a crowd has come, a flow would otherwise wait for minutes because of one large grant.
+func (s *scheduler) resizeLastGrants() {
+	for _, f := range s.queue {
+		size := s.grantSize(f, f.lastGrant)
+		f.forgive(f.lastGrant-size, s.virtualTime)
+		f.lastGrant = size
+	}
+	heap.Init(&s.queue)
+}
