@@ -11,7 +11,8 @@ export FAIR_SIMULATIONS := \
 	TestBusySharesSpendAPeriodsBudgetInThatPeriod TestKeysWhoseReadWasCutShortAreForgottenInABusyGroup \
 	TestACutOfAnEarlierLinkReachesTheSink TestNothingPassesAnEarlierLinkThatIsPaused \
 	TestAnEarlierLinkThatDropsRefundsStillGivesTheRate \
-	TestAFloodIsForgottenWithoutNewKeys TestStreamsInNestedGroupsHaveATurnWithin100ms TestNobodyIsStarved
+	TestAFloodIsForgottenWithoutNewKeys TestStreamsInNestedGroupsHaveATurnWithin100ms TestNobodyIsStarved \
+	TestKeysInDebtAreFreedWithoutAnotherGet TestATenantThatDividesItsShareGetsAllOfIt TestWhatIsLeftGoesToTheOthers
 
 .PHONY: test test-plain test-race-short test-race test-newest test-failover floor test-386 lint cross api-check soak \
 	fuzz bench bench-wire plots plot-wire dist
