@@ -26,6 +26,7 @@ type Keyed[K comparable] struct {
 	untilPrune int         // calls of Get
 	kept       []*entry[K] // oldest first; all others live only as long as a user holds them
 	sweepIsDue bool        // a timer is set
+	swept      int         // entries that the timer let go of since the last prune
 }
 
 // NewKeyed returns an empty Keyed. It calls newLimiter when a key is first used, and again after it was forgotten. A

@@ -54,8 +54,14 @@ func (k *Keyed[K]) sweepAll() {
 	n := len(k.kept)
 	k.mu.Unlock()
 	k.sweep(n)
-	// Only a garbage collection shows which of those entries nobody holds, so prune after the next one.
-	runtime.AddCleanup(new(*entry[K]), pruneIfAlive[K], weak.Make(k))
+
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.swept += max(0, n-len(k.kept))
+	if k.swept > minKept {
+		// Only a garbage collection shows which of those entries nobody holds, so prune after the next one.
+		runtime.AddCleanup(new(*entry[K]), pruneIfAlive[K], weak.Make(k))
+	}
 }
 
 func pruneIfAlive[K comparable](self weak.Pointer[Keyed[K]]) {
@@ -75,7 +81,8 @@ func (k *Keyed[K]) prune() {
 			live[key] = e
 		}
 	}
-	k.entries, k.kept, k.untilPrune = live, slices.Clone(k.kept), len(live)+minKept
+	k.entries, k.kept = live, slices.Clone(k.kept)
+	k.untilPrune, k.swept = len(live)+minKept, 0
 }
 
 func (k *Keyed[K]) push(e *entry[K]) {
