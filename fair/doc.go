@@ -43,8 +43,8 @@
 //
 //   - A grant is at most 45 ms of the flow's part of the rate, so that everybody has a turn that often.
 //   - A refund counts as if the bytes had never been granted, within what the flow may catch up on.
-//   - While a flow sends messages of up to 256 bytes, each round begins with a reserve for eight of them, and neither
-//     grants nor requests to the parent are larger than 10 ms of the group's rate. So a message seldom waits.
+//   - While a flow sends messages of up to 256 bytes, each round begins with 5 ms of the group's rate reserved, and
+//     neither grants nor requests to the parent are larger than 10 ms of it. So a message seldom waits.
 //   - When the rate for each unit of weight has halved, the last grant of each waiting flow counts as one of the
 //     present size. Otherwise a flow would wait for minutes after one large grant.
 //   - A round also ends after 20 ms in which the group took less than the parent's rate. When the parent has kept up

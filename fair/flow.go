@@ -19,7 +19,7 @@ type flow struct {
 
 	reservedIn int64   // the last round in which it had a reservation
 	reservedAt float64 // its unspent reservation reaches from this virtual time to the present one
-	activeIn   int64   // the last round in which it got a reservation, or spent as a regular
+	activeIn   int64   // the last round in which it got a reservation, or spent reserved bytes
 	regular    bool    // what isRegular said when its present caller came
 
 	index   int   // in the queue, or -1

@@ -235,7 +235,7 @@ func (g *Group) resign(s *Share) {
 	case len(queue) > 0 && failed:
 		// Promote a share that has waited long. Otherwise callers with short timeouts would keep losing the group's
 		// place in the parent's queue.
-		g.leader, g.takeover = queue.longWaiting(g.scheduler.arrivals).share, true
+		g.leader, g.takeover = queue.longWaiting().share, true
 		g.wake(g.leader)
 	case len(queue) > 0:
 		g.leader = queue[0].share

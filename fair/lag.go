@@ -7,7 +7,7 @@ import (
 
 const (
 	// regularRounds is for how many rounds a flow stays regular after it was last active.
-	regularRounds = 16
+	regularRounds = 8
 	// catchUpTime is how much of its part a regular flow may catch up on.
 	catchUpTime = 60 * time.Millisecond
 	// maxVirtualTime keeps a float64 exact to a byte at any weight.
@@ -48,7 +48,7 @@ func (s *scheduler) earliestFinish(f *flow) float64 {
 	if !f.regular {
 		return s.virtualTime
 	}
-	missed := max(float64(s.groupRate())*catchUpTime.Seconds(), float64(s.parent.Batch))
+	missed := float64(s.groupRate()) * catchUpTime.Seconds()
 	return s.virtualTime - missed/float64(max(f.weight, s.rivalWeight()))
 }
 
@@ -78,22 +78,11 @@ func (s *scheduler) keepVirtualTimeExact() {
 	}
 }
 
-// forgive takes n bytes off the virtual finish of f, but does not move it to before earliest.
-func (f *flow) forgive(n int64, earliest float64) {
-	earliest = min(earliest, f.virtualFinish)
-	f.pay(-n)
-	f.virtualFinish = max(f.virtualFinish, earliest)
-}
-
 // account counts n bytes against f that it got without being scheduled or, if n is negative, gave back. The virtual time
 // has often passed a grant by the time of its refund, so a refund may leave f behind.
 func (s *scheduler) account(f *flow, n int64) {
 	s.refresh(f)
-	if n > 0 {
-		f.pay(n)
-	} else {
-		f.forgive(-n, s.earliestFinish(f))
-	}
+	f.pay(n)
 	if f.queued() {
 		heap.Fix(&s.queue, f.index)
 	}

@@ -32,13 +32,13 @@ func (q *flowQueue) Pop() any {
 	return f
 }
 
-// longWaiting returns a flow that has waited long. It compares only a few, from the given index on, so that a
-// timeout costs little even in a long queue.
-func (q flowQueue) longWaiting(from int64) *flow {
+// longWaiting returns a flow that has waited long. It compares only a few, so that a timeout costs little even in a long
+// queue.
+func (q flowQueue) longWaiting() *flow {
 	const sample = 64
 	oldest := q[0]
-	for i := range int64(min(sample, len(q))) {
-		if f := q[(from+i)%int64(len(q))]; f.arrival < oldest.arrival {
+	for _, f := range q[:min(sample, len(q))] {
+		if f.arrival < oldest.arrival {
 			oldest = f
 		}
 	}

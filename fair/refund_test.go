@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/throttle/throttle"
@@ -54,4 +55,31 @@ func TestRefundedBytesDoNotCountAgainstAShare(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestALargeRefundDoesNotShutTheOthersOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := fair.New(newBucket(throttle.MB))
+		s := share(g, 1)
+		start(t, s, throttle.MiB, 0)
+		other := start(t, share(g, 1), throttle.MiB, 0)
+		time.Sleep(10*time.Second + time.Millisecond)
+		s.Refund(4 * throttle.MB)
+		testkit.Near(t, "rate of the other share", ratesOver(time.Second, other)[0], 500_000, 0.1)
+	})
+}
+
+// A parent may drop refunds, so the group gives back its bytes in hand only after a deep cut.
+func TestSmallChangesOfTheRateLoseNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		parent, both := newBucket(throttle.MB), new(stream)
+		g := fair.New(refundless{parent})
+		keepWriting(t.Context(), t, both, share(g, 1), 7000)
+		keepWriting(t.Context(), t, both, share(g, 2), throttle.MiB)
+		for i := range throttle.Rate(100) {
+			testkit.OK(parent.SetRate(throttle.MB - i%2*1000))
+			time.Sleep(20 * time.Millisecond)
+		}
+		testkit.Near(t, "bytes of both", both.bytes.Load(), 2_000_000, 0.03)
+	})
 }

@@ -73,9 +73,7 @@ func (s *scheduler) cancelReservation(f *flow) {
 func (s *scheduler) spend(f *flow, n int64) {
 	s.reserved -= n
 	f.reservedAt += float64(n) / float64(f.weight)
-	if f.regular {
-		f.activeIn = s.round
-	}
+	f.activeIn = s.round
 	s.grant(f, n)
 }
 

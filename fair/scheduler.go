@@ -38,18 +38,9 @@ func (s *scheduler) request(f *flow, n int64) int64 {
 	return 0
 }
 
-// maySpend reports whether f may have n of the reserved bytes. A regular flow may have as many as it is behind.
-//
-// An occasional flow may have one grant, though nothing was reserved for it. If 200 flows that each send a message now
-// and then all queued and got reservations, most of each round would be reserved for flows that do not want it.
+// maySpend reports whether f may have n of the reserved bytes: it must be at least that far behind.
 func (s *scheduler) maySpend(f *flow, n int64) bool {
-	if n == 0 || n > s.reserved {
-		return false
-	}
-	if f.regular {
-		return s.lag(f) >= float64(n)
-	}
-	return s.lag(f) >= 0
+	return n > 0 && n <= s.reserved && float64(n) <= s.lag(f)
 }
 
 func (s *scheduler) enqueue(f *flow) {

@@ -3,6 +3,8 @@ package fair_test
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/throttle/throttle/bucket"
 	"github.com/throttle/throttle/fair"
 	"github.com/throttle/throttle/internal/test/testkit"
+	"github.com/throttle/throttle/period"
 )
 
 // Each test here fails without one of the scheduler's departures from start-time fair queueing.
@@ -171,4 +174,140 @@ func TestSmallRequestsKeepTheirPaceBesideABulkUpload(t *testing.T) {
 			}
 		}
 	}
+}
+
+// slowGroup returns a group that gets 1 kB/s, and so earns the floor of a turn in half a second.
+func slowGroup(t *testing.T) *fair.Group {
+	outer := fair.New(newBucket(100 * throttle.KB))
+	start(t, share(outer, 99), throttle.MiB, 0)
+	return fair.New(share(outer, 1))
+}
+
+func TestMessagesInASlowGroupDoNotWaitForWholeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, messages := slowGroup(t), new(gapMeter)
+		start(t, share(g, 1), throttle.MiB, 0)
+		keepWriting(t.Context(), t, messages, share(g, 1), 10)
+		time.Sleep(2 * time.Second)
+		messages.restart()
+		time.Sleep(3 * time.Second)
+		testkit.Within(t, "longest wait for a turn", messages.restart(), 0, 100*time.Millisecond)
+	})
+}
+
+func TestTurnsReturnToTheirFloorOnceMessagesEnd(t *testing.T) {
+	for _, size := range []int{512 + 100, 4 * 512} {
+		testkit.Virtual(t, fmt.Sprint(size), func(t *testing.T) {
+			g, bulk := slowGroup(t), new(callCounter)
+			for range 2 {
+				keepWriting(t.Context(), t, bulk, share(g, 1), size)
+			}
+			keepWriting(testkit.For(t, 3*time.Second), t, new(stream), share(g, 1), 10)
+			time.Sleep(6 * time.Second)
+			bulk.calls.Store(0)
+			bulk.bytes.Store(0)
+			time.Sleep(6 * time.Second)
+			testkit.Within(t, "mean size of a write", bulk.bytes.Load()/max(1, bulk.calls.Load()), 270, 512)
+		})
+	}
+}
+
+// The writers need some 100 ms to spend a budget, and the parent makes nobody wait meanwhile.
+func TestABudgetThatTakesLongToSpendIsDividedByWeight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := fair.New(testkit.Must(period.New(throttle.MB, period.WithPeriod(time.Second))))
+		slow, fast := start(t, share(g, 1), 1000, 200*time.Microsecond), start(t, share(g, 1), 10_000, time.Millisecond)
+		time.Sleep(1500 * time.Millisecond)
+		gets(t, map[*stream]float64{slow: 500_000, fast: 500_000})
+	})
+}
+
+// An inner group gets less than the rate that its parent reports, even while it is busy.
+func TestAWriterThatRestsKeepsItsPartInAnInnerGroup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		outer := fair.New(newBucket(50*throttle.MB, bucket.WithBurst(2048)))
+		start(t, share(outer, 1), throttle.MiB, 0)
+		g := fair.New(share(outer, 1))
+		resting := start(t, share(g, 1), 16*throttle.KiB, 300*time.Microsecond)
+		start(t, share(g, 1), throttle.MiB, 0)
+		time.Sleep(10 * time.Millisecond)
+		testkit.Near(t, "rate of the resting writer", ratesOver(100*time.Millisecond, resting)[0], 12.5e6, 0.03)
+	})
+}
+
+func TestTheChunkIsWholeAgainOnceACrowdHasLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		parent := newBucket(throttle.MB)
+		g := fair.New(parent)
+		for range 50 {
+			keepWriting(testkit.For(t, 300*time.Millisecond), t, new(stream), share(g, 1), throttle.MiB)
+		}
+		time.Sleep(time.Second)
+		testkit.Near(t, "chunk", share(g, 1).Chunk(), parent.Chunk(), 0)
+	})
+}
+
+func TestEqualRequestsAreServedInOrderOfArrival(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, waits := fair.New(newBucket(10*throttle.KB)), make([]time.Duration, 10)
+		var wg sync.WaitGroup
+		for i := range waits {
+			wg.Go(func() { waits[i] = testkit.Timed(func() { testkit.Must(share(g, 1).Take(t.Context(), 100)) }) })
+			synctest.Wait()
+		}
+		wg.Wait()
+		if !slices.IsSorted(waits) {
+			t.Errorf("the callers waited %v, want the earlier to wait less", waits)
+		}
+	})
+}
+
+// If each of them paid in parts, none would return until all did.
+func TestReadersThatGetDataTogetherReturnOneAfterAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, waits := fair.New(newBucket(throttle.MB)), make([]time.Duration, 100)
+		var wg sync.WaitGroup
+		for i := range waits {
+			r := throttle.NewReader(lateSource{}, share(g, 1))
+			wg.Go(func() { waits[i] = testkit.Timed(func() { testkit.Must(r.Read(make([]byte, 10_000))) }) })
+		}
+		wg.Wait()
+		slices.Sort(waits)
+		testkit.Within(t, "median wait", waits[50], 400*time.Millisecond, 600*time.Millisecond)
+	})
+}
+
+// A lateSource fills each read after a millisecond.
+type lateSource struct{}
+
+func (lateSource) Read(p []byte) (int, error) {
+	time.Sleep(time.Millisecond)
+	return len(p), nil
+}
+
+func TestWeightsHoldWhileMessagesComeAndGo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := slowGroup(t)
+		light, heavy := start(t, share(g, 1), throttle.MiB, 0), start(t, share(g, 5), throttle.MiB, 0)
+		s := share(g, 5)
+		for range 30 {
+			keepWriting(testkit.For(t, 700*time.Millisecond), t, new(stream), s, 10)
+			time.Sleep(2 * time.Second)
+		}
+		testkit.Near(t, "ratio of the rates", float64(heavy.bytes.Load())/float64(light.bytes.Load()), 5, 0.15)
+	})
+}
+
+// The reserve for messages would cover the faster pace, so the flow would never have to queue.
+func TestASenderOfMessagesThatSpeedsUpGetsOnlyItsPart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := fair.New(newBucket(throttle.MB))
+		start(t, share(g, 9), throttle.MiB, 0)
+		s := share(g, 1)
+		for range 1000 {
+			testkit.OK(throttle.WaitN(t.Context(), s, 17))
+			time.Sleep(4 * time.Millisecond)
+		}
+		testkit.Near(t, "rate", ratesOver(2*time.Second, start(t, s, 200, time.Millisecond))[0], 100_000, 0.07)
+	})
 }

@@ -356,7 +356,9 @@ func TestBytesInHand(t *testing.T) {
 	}
 	testkit.Virtual(t, "go back to the parent", func(t *testing.T) {
 		parent, _ := holding(t)
-		time.Sleep(51 * time.Millisecond)
+		time.Sleep(40 * time.Millisecond)
+		testkit.Within(t, "bytes kept for shares that may come back", parent.Stats().Bytes, 100_000, 200_000)
+		time.Sleep(11 * time.Millisecond)
 		testkit.Near(t, "bytes paid", parent.Stats().Bytes, 30_000, 0)
 	})
 	testkit.Virtual(t, "outlast the ring of an alarm that was since moved", func(t *testing.T) {

@@ -7,31 +7,26 @@ import (
 	"github.com/throttle/throttle/internal/callsize"
 )
 
-const (
-	// A message is a request of at most maxMessage bytes, and at most half a batch, that is granted whole.
-	maxMessage = 256
-	// reservedMessages is how many messages can be granted in a round without a wait for the parent.
-	reservedMessages = 8
-)
+// A message is a request of at most maxMessage bytes that is granted whole. That is half of the floor of a turn, so no
+// turn of a bulk stream counts as one.
+const maxMessage = 256
 
 // sizing is what the scheduler has seen lately, from which it sizes grants and requests to the parent.
 type sizing struct {
 	// The highest rate for each unit of weight at which a grant was sized: peakRate since review last resized the
 	// grants, and recentRate since it was last called.
 	peakRate, recentRate float64
-	// The highest active weight at a grant, since the last review and between the last two reviews.
-	recentWeight, earlierWeight int64
+	recentWeight         int64 // the highest active weight at a grant, since the last review
 	// What the parent has granted since the last review, and its rate between the last two reviews.
 	recentBytes, measuredRate int64
 
-	messageSize   int64 // of the last message
 	messagesUntil int64 // the first round in which no flow counts as sending messages
 }
 
 // rivalWeight is the total weight by which grants are sized. It is the recent peak of the active weight, because a flow
 // that waits for a limit of its own is often not active, but still uses its part of the rate.
 func (s *scheduler) rivalWeight() int64 {
-	return max(s.activeWeight(), s.recentWeight, s.earlierWeight)
+	return max(s.activeWeight(), s.recentWeight)
 }
 
 // groupRate returns the bytes a second that the group gets. The parent reports what its weight is due, and the group gets
@@ -57,7 +52,7 @@ func (s *scheduler) batch() int64 {
 	if !s.hasMessages() {
 		return s.parent.Batch
 	}
-	return min(s.parent.Batch, max(s.messageSize, callsize.Chunk(s.groupRate(), callsize.MaxChunk)))
+	return callsize.Chunk(s.groupRate(), s.parent.Batch)
 }
 
 // need returns how much to ask of the parent. A flow that is alone asks for no more than it would directly.
@@ -75,18 +70,18 @@ func (s *scheduler) messageReserve() int64 {
 	if !s.hasMessages() {
 		return 0
 	}
-	return min(reservedMessages*s.messageSize, s.batch()/2)
+	return s.batch() / 2
 }
 
 // noteGrant records a grant of n bytes to f.
 func (s *scheduler) noteGrant(f *flow, n int64) {
-	message := n > 0 && n == f.asked && n <= min(maxMessage, s.parent.Batch/2)
+	message := n > 0 && n == f.asked && n <= maxMessage
 	if message && f.message { // one alone may be the end of a large write
-		s.messageSize, s.messagesUntil = n, s.round+regularRounds
+		s.messagesUntil = s.round + regularRounds
 	}
 	f.lastGrant, f.message = n, message
 	s.recentWeight = max(s.recentWeight, s.activeWeight())
-	s.recentRate = max(s.recentRate, float64(s.parent.CallerRate)/float64(max(f.weight, s.rivalWeight())))
+	s.recentRate = max(s.recentRate, float64(s.parent.CallerRate)/float64(max(f.weight, s.recentWeight)))
 }
 
 // receive adds a grant of the parent to the free bytes.
@@ -97,12 +92,11 @@ func (s *scheduler) receive(n int64) {
 
 // review closes a time of observation, which lasted for elapsed.
 func (s *scheduler) review(elapsed time.Duration) {
-	if s.recentRate < s.peakRate/2 {
+	if s.recentRate < s.peakRate/2 { // turns also vary in a steady state, and each resizing forgives some bytes
 		s.resizeLastGrants()
 		s.peakRate = 0
 	}
-	s.peakRate, s.recentRate = max(s.peakRate, s.recentRate), 0
-	s.earlierWeight, s.recentWeight = s.recentWeight, 0
+	s.peakRate, s.recentRate, s.recentWeight = max(s.peakRate, s.recentRate), 0, 0
 	s.measuredRate, s.recentBytes = int64(float64(s.recentBytes)/elapsed.Seconds()), 0
 }
 
@@ -111,7 +105,9 @@ func (s *scheduler) review(elapsed time.Duration) {
 func (s *scheduler) resizeLastGrants() {
 	for _, f := range s.queue {
 		size := s.grantSize(f, f.lastGrant)
-		f.forgive(f.lastGrant-size, s.virtualTime)
+		earliest := min(f.virtualFinish, s.virtualTime)
+		f.pay(size - f.lastGrant)
+		f.virtualFinish = max(f.virtualFinish, earliest)
 		f.lastGrant = size
 	}
 	heap.Init(&s.queue)
