@@ -15,7 +15,8 @@ type flow struct {
 	asked     int64 // by its present caller
 	minGrant  int64 // interrupt.MinGrant of that caller
 	lastGrant int64
-	message   bool // the last grant was a whole message
+	cutShort  bool  // the last grant was less than was asked for
+	messages  int64 // how many of its last requests in a row were messages
 
 	reservedIn int64   // the last round in which it had a reservation
 	reservedAt float64 // its unspent reservation reaches from this virtual time to the present one
@@ -35,3 +36,17 @@ func (f *flow) queued() bool { return f.index >= 0 }
 
 // pay counts n bytes against f.
 func (f *flow) pay(n int64) { f.virtualFinish += float64(n) / float64(f.weight) }
+
+// noteGrant records a grant of n bytes to the present caller.
+func (f *flow) noteGrant(n int64) {
+	switch {
+	case f.asked > maxMessage:
+		f.messages = 0
+	case n > 0 && !f.cutShort:
+		f.messages++
+	}
+	f.lastGrant, f.cutShort = n, n < f.asked
+}
+
+// sendsMessages reports whether f sends one message after another. One alone may be the end of a large write.
+func (f *flow) sendsMessages() bool { return f.messages > 1 }

@@ -184,15 +184,22 @@ func slowGroup(t *testing.T) *fair.Group {
 }
 
 func TestMessagesInASlowGroupDoNotWaitForWholeTurns(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g, messages := slowGroup(t), new(gapMeter)
-		start(t, share(g, 1), throttle.MiB, 0)
-		keepWriting(t.Context(), t, messages, share(g, 1), 10)
-		time.Sleep(2 * time.Second)
-		messages.restart()
-		time.Sleep(3 * time.Second)
-		testkit.Within(t, "longest wait for a turn", messages.restart(), 0, 100*time.Millisecond)
-	})
+	for name, c := range map[string]struct{ size, bulkWeight int }{
+		"small messages":                 {10, 1},
+		"messages of more than one turn": {100, 1},
+		"a sender with a low weight":     {10, 12},
+	} {
+		testkit.Virtual(t, name, func(t *testing.T) {
+			g, messages := slowGroup(t), new(gapMeter)
+			start(t, share(g, c.bulkWeight), throttle.MiB, 0)
+			keepWriting(t.Context(), t, messages, share(g, 1), c.size)
+			time.Sleep(4 * time.Second)
+			messages.restart()
+			time.Sleep(3 * time.Second)
+			toEarnATurn := time.Duration(1+c.bulkWeight) * 10 * time.Millisecond
+			testkit.Within(t, "longest wait for a turn", messages.restart(), 0, 100*time.Millisecond+toEarnATurn)
+		})
+	}
 }
 
 func TestTurnsReturnToTheirFloorOnceMessagesEnd(t *testing.T) {

@@ -7,9 +7,14 @@ import (
 	"github.com/throttle/throttle/internal/callsize"
 )
 
-// A message is a request of at most maxMessage bytes that is granted whole. That is half of the floor of a turn, so no
-// turn of a bulk stream counts as one.
-const maxMessage = 256
+const (
+	// A message is a request of at most maxMessage bytes that is not the rest of a larger one. That is half of the
+	// floor of a turn, so no turn of a bulk stream counts as one.
+	maxMessage = 256
+	// messageRounds is for how long after a message the group expects more. In a slow group, a sender may wait for many
+	// rounds between two of them.
+	messageRounds = 50
+)
 
 // sizing is what the scheduler has seen lately, from which it sizes grants and requests to the parent.
 type sizing struct {
@@ -75,11 +80,9 @@ func (s *scheduler) messageReserve() int64 {
 
 // noteGrant records a grant of n bytes to f.
 func (s *scheduler) noteGrant(f *flow, n int64) {
-	message := n > 0 && n == f.asked && n <= maxMessage
-	if message && f.message { // one alone may be the end of a large write
-		s.messagesUntil = s.round + regularRounds
+	if f.noteGrant(n); f.sendsMessages() {
+		s.messagesUntil = s.round + messageRounds
 	}
-	f.lastGrant, f.message = n, message
 	s.recentWeight = max(s.recentWeight, s.activeWeight())
 	s.recentRate = max(s.recentRate, float64(s.parent.CallerRate)/float64(max(f.weight, s.recentWeight)))
 }
