@@ -29,7 +29,8 @@ type flow struct {
 }
 
 func newFlow(s *Share, weight int) flow {
-	return flow{share: s, weight: int64(weight), epoch: -1, reservedIn: never, activeIn: never, index: -1}
+	// Its first request cannot be the end of a large write, so one message is enough.
+	return flow{share: s, weight: int64(weight), epoch: -1, reservedIn: never, activeIn: never, index: -1, messages: 1}
 }
 
 func (f *flow) queued() bool { return f.index >= 0 }

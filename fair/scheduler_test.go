@@ -203,7 +203,7 @@ func TestMessagesInASlowGroupDoNotWaitForWholeTurns(t *testing.T) {
 }
 
 func TestTurnsReturnToTheirFloorOnceMessagesEnd(t *testing.T) {
-	for _, size := range []int{512 + 100, 4 * 512} {
+	for _, size := range []int{350, 512 + 100, 4 * 512} {
 		testkit.Virtual(t, fmt.Sprint(size), func(t *testing.T) {
 			g, bulk := slowGroup(t), new(callCounter)
 			for range 2 {
@@ -316,5 +316,18 @@ func TestASenderOfMessagesThatSpeedsUpGetsOnlyItsPart(t *testing.T) {
 			time.Sleep(4 * time.Millisecond)
 		}
 		testkit.Near(t, "rate", ratesOver(2*time.Second, start(t, s, 200, time.Millisecond))[0], 100_000, 0.07)
+	})
+}
+
+func TestTheFirstMessageOfAShareShortensTheTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := slowGroup(t)
+		start(t, share(g, 1), throttle.MiB, 0)
+		time.Sleep(2 * time.Second)
+		s := share(g, 1)
+		testkit.OK(throttle.WaitN(t.Context(), s, 10)) // this may wait for a batch that was asked for earlier
+		time.Sleep(600 * time.Millisecond)             // and the outer group lets the others catch up on that batch
+		wait := testkit.Timed(func() { testkit.OK(throttle.WaitN(t.Context(), s, 10)) })
+		testkit.Within(t, "wait of the second message", wait, 0, 100*time.Millisecond)
 	})
 }
