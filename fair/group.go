@@ -67,7 +67,8 @@ func New(parent throttle.Limiter) *Group {
 	return g
 }
 
-// unlock frees the mutex, and then does what must not happen under it. The parent may be a user's code, which may panic.
+// unlock frees the mutex, and then does what must not happen under it. The parent may be a user's code, which may
+// panic.
 func (g *Group) unlock() {
 	idle := g.scheduler.activeWeight() == 0 && g.scheduler.inHand() == 0
 	if idle != g.idle.Load() {

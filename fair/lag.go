@@ -63,8 +63,8 @@ func (s *scheduler) newEpoch() {
 	s.endRound()
 }
 
-// joinEpoch lets f start afresh if it was last seen in an earlier epoch. Otherwise a flow that was charged 10 MB an hour
-// ago, which the parent has long since earned, would wait until the others had sent as much.
+// joinEpoch lets f start afresh if it was last seen in an earlier epoch. Otherwise a flow that was charged 10 MB an
+// hour ago, which the parent has long since earned, would wait until the others had sent as much.
 func (s *scheduler) joinEpoch(f *flow) {
 	if f.epoch != s.epoch {
 		f.epoch, f.virtualFinish = s.epoch, s.virtualTime
@@ -78,8 +78,8 @@ func (s *scheduler) keepVirtualTimeExact() {
 	}
 }
 
-// account counts n bytes against f that it got without being scheduled or, if n is negative, gave back. The virtual time
-// has often passed a grant by the time of its refund, so a refund may leave f behind.
+// account counts n bytes against f that it got without being scheduled or, if n is negative, gave back. The virtual
+// time has often passed a grant by the time of its refund, so a refund may leave f behind.
 func (s *scheduler) account(f *flow, n int64) {
 	s.refresh(f)
 	f.pay(n)

@@ -32,8 +32,8 @@ func (q *flowQueue) Pop() any {
 	return f
 }
 
-// longWaiting returns a flow that has waited long. It compares only a few, so that a timeout costs little even in a long
-// queue.
+// longWaiting returns a flow that has waited long. It compares only a few, so that a timeout costs little even in a
+// long queue.
 func (q flowQueue) longWaiting() *flow {
 	const sample = 64
 	oldest := q[0]

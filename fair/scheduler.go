@@ -90,9 +90,9 @@ func (s *scheduler) grant(f *flow, n int64) {
 	s.noteGrant(f, n)
 }
 
-// advancePastNewcomer raises the virtual time after a grant of n bytes to a flow that is not regular. Such a flow starts
-// at the virtual time. If a program made a new share for each write, they would otherwise all start at the same time,
-// and a flow that is one grant ahead would never be served again.
+// advancePastNewcomer raises the virtual time after a grant of n bytes to a flow that is not regular. Such a flow
+// starts at the virtual time. If a program made a new share for each write, they would otherwise all start at the same
+// time, and a flow that is one grant ahead would never be served again.
 func (s *scheduler) advancePastNewcomer(n int64) {
 	s.virtualTime += float64(n) / float64(s.activeWeight())
 }

@@ -34,8 +34,8 @@ func (s *scheduler) rivalWeight() int64 {
 	return max(s.activeWeight(), s.recentWeight)
 }
 
-// groupRate returns the bytes a second that the group gets. The parent reports what its weight is due, and the group gets
-// more than that when others leave their parts unused.
+// groupRate returns the bytes a second that the group gets. The parent reports what its weight is due, and the group
+// gets more than that when others leave their parts unused.
 func (s *scheduler) groupRate() int64 { return max(s.parent.CallerRate, s.measuredRate) }
 
 // hasMessages reports whether some flow has lately sent one message after another.
