@@ -3,16 +3,6 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 
 # Many tests mostly wait for real sockets and processes, so more of them run at once than there are cores.
 OVERLAP := -p 6 -parallel 8
-# These are left out under the race detector as if they called testkit.Simulation.
-export FAIR_SIMULATIONS := \
-	TestAMillionKeys TestRandomTreesAreFairBoundedAndSmooth TestReadersThatTimeOutGetOnlyTheirShare \
-	TestACrowdOverASmallBurstKeepsTheChunkFloorAndTheRate TestSharesFollowTheirWeights \
-	TestSharesAreExactAfterAnyNumberOfBytes TestAWriterThatRestsKeepsItsPartAtAHighRate TestWriteSizeDoesNotMatter \
-	TestBusySharesSpendAPeriodsBudgetInThatPeriod TestKeysWhoseReadWasCutShortAreForgottenInABusyGroup \
-	TestACutOfAnEarlierLinkReachesTheSink TestNothingPassesAnEarlierLinkThatIsPaused \
-	TestAnEarlierLinkThatDropsRefundsStillGivesTheRate \
-	TestAFloodIsForgottenWithoutNewKeys TestStreamsInNestedGroupsHaveATurnWithin100ms TestNobodyIsStarved \
-	TestKeysInDebtAreFreedWithoutAnotherGet TestATenantThatDividesItsShareGetsAllOfIt TestWhatIsLeftGoesToTheOthers
 
 .PHONY: test test-plain test-race-short test-race test-newest test-failover floor test-386 lint cross api-check soak \
 	fuzz bench bench-wire plots plot-wire dist
@@ -20,14 +10,14 @@ export FAIR_SIMULATIONS := \
 test:
 	scripts/with-redis $(MAKE) --no-print-directory -j 2 test-plain test-race-short
 
+# Simulations switch between goroutines all the time, which costs least on one thread.
 test-plain:
-	go test $(OVERLAP) ./...
+	go test -cpu 1 $(OVERLAP) ./...
 	go -C interop test $(OVERLAP) ./...
 
 # The tests in cmd/throttle itself only drive a binary that is built without the detector, so it would see nothing.
 test-race-short:
-	go test -race -short $(OVERLAP) -skip "^($$(echo $$FAIR_SIMULATIONS | tr ' ' '|'))$$" \
-		$$(go list ./... | grep -v '/cmd/throttle$$')
+	go test -race -short $(OVERLAP) $$(go list ./... | grep -v '/cmd/throttle$$')
 	go -C interop test -race -short $(OVERLAP) ./...
 
 test-race:

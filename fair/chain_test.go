@@ -85,6 +85,7 @@ func TestAnEarlierLinkKeepsItsBoundWhenRivalsLeave(t *testing.T) {
 }
 
 func TestNothingPassesAnEarlierLinkThatIsPaused(t *testing.T) {
+	testkit.Simulation(t)
 	forEachCrowdedClient(t, func(t *testing.T, c *crowdedClient) {
 		before := c.bytes.Load()
 		c.own.Pause()
@@ -102,6 +103,7 @@ func TestNothingPassesAnEarlierLinkThatIsPaused(t *testing.T) {
 }
 
 func TestACutOfAnEarlierLinkReachesTheSink(t *testing.T) {
+	testkit.Simulation(t)
 	const cut = 2 * throttle.KB
 	forEachCrowdedClient(t, func(t *testing.T, c *crowdedClient) {
 		c.restart(cut)
@@ -223,6 +225,7 @@ type refundless struct{ throttle.Limiter }
 func (refundless) Refund(int) {}
 
 func TestAnEarlierLinkThatDropsRefundsStillGivesTheRate(t *testing.T) {
+	testkit.Simulation(t)
 	for _, later := range []throttle.Rate{clientRate / 5, clientRate * 9 / 10, clientRate * 2} {
 		forEachChaining(t, fmt.Sprint("a later link of ", later), func(t *testing.T, chains chaining) {
 			chain, got := chains(refundless{newBucket(clientRate)}, newBucket(later)), new(stream)

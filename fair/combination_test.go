@@ -19,6 +19,7 @@ import (
 )
 
 func TestATenantThatDividesItsShareGetsAllOfIt(t *testing.T) {
+	testkit.Simulation(t)
 	for name, light := range map[string]struct{ tenants, weight, size int }{
 		"beside 30 light tenants":              {30, 1, 100},
 		"beside a light tenant of weight 100":  {1, 100, 500},
@@ -43,6 +44,7 @@ func TestATenantThatDividesItsShareGetsAllOfIt(t *testing.T) {
 }
 
 func TestStreamsInNestedGroupsHaveATurnWithin100ms(t *testing.T) {
+	testkit.Simulation(t)
 	for _, widths := range [][]int{{64}, {4, 4}, {10, 10}, {4, 4, 4}, {2, 2, 2, 2, 2}} {
 		testkit.Virtual(t, fmt.Sprint(widths), func(t *testing.T) {
 			sinks := map[string]*gapMeter{}
@@ -82,6 +84,7 @@ func (s cancellingSource) Read([]byte) (int, error) {
 }
 
 func TestKeysWhoseReadWasCutShortAreForgottenInABusyGroup(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		const keys = 20_000
 		group := fair.New(newBucket(throttle.MB))
@@ -166,6 +169,7 @@ func (c *callCounter) Write(p []byte) (int, error) {
 }
 
 func TestACrowdOverASmallBurstKeepsTheChunkFloorAndTheRate(t *testing.T) {
+	testkit.Simulation(t)
 	const rate, floor = 100 * throttle.MB, 1250 // 1/80,000 of the rate
 	for _, shares := range []int{100, 10_000} {
 		testkit.Virtual(t, fmt.Sprint(shares, " shares"), func(t *testing.T) {

@@ -118,6 +118,7 @@ func TestAKeyInUseKeepsItsLimiter(t *testing.T) {
 }
 
 func TestAMillionKeys(t *testing.T) {
+	testkit.Simulation(t)
 	keys := 1_000_000
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		keys /= 5 // all of them would take half a minute; make test-newest runs them without the race detector
@@ -163,6 +164,7 @@ func TestAKeyWhoseLimiterCannotBeMadeGrantsNothing(t *testing.T) {
 }
 
 func TestAFloodIsForgottenWithoutNewKeys(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		k := fair.NewKeyed(func(int) (throttle.Limiter, error) { return bucket.New(1000) })
 		before := testkit.Heap()
@@ -182,6 +184,7 @@ func TestAFloodIsForgottenWithoutNewKeys(t *testing.T) {
 }
 
 func TestKeysInDebtAreFreedWithoutAnotherGet(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		k := fair.NewKeyed(func(int) (throttle.Limiter, error) { return bucket.New(1000) })
 		before := testkit.Heap()

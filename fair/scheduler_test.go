@@ -69,6 +69,7 @@ func TestAShareThatWasLightForLongGetsNoBurst(t *testing.T) {
 
 // After a petabyte at weight 1, a float64 could not count a small write at the largest weight.
 func TestSharesAreExactAfterAnyNumberOfBytes(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		parent := newBucket(throttle.MB)
 		g := fair.New(forgiving{parent})
@@ -93,6 +94,7 @@ func (forgiving) Charge(int) {}
 
 // With a small burst the parent makes the group wait many times in a millisecond.
 func TestAWriterThatRestsKeepsItsPartAtAHighRate(t *testing.T) {
+	testkit.Simulation(t)
 	for _, rest := range []time.Duration{10 * time.Microsecond, 50 * time.Microsecond, 150 * time.Microsecond} {
 		testkit.Virtual(t, rest.String(), func(t *testing.T) {
 			g := fair.New(newBucket(200*throttle.MB, bucket.WithBurst(2048)))

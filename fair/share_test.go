@@ -112,6 +112,7 @@ func gets(t testing.TB, want map[*stream]float64) {
 }
 
 func TestWriteSizeDoesNotMatter(t *testing.T) {
+	testkit.Simulation(t)
 	const rate = throttle.MB
 	for name, parent := range map[string]func() throttle.Limiter{
 		"bucket":      func() throttle.Limiter { return newBucket(rate) },
@@ -136,6 +137,7 @@ func TestWriteSizeDoesNotMatter(t *testing.T) {
 }
 
 func TestSharesFollowTheirWeights(t *testing.T) {
+	testkit.Simulation(t)
 	limitertest.Check(t, func(rt *rapid.T) {
 		rate := rapid.SampledFrom([]throttle.Rate{300 * throttle.KB, throttle.MB}).Draw(rt, "rate")
 		weights := rapid.SliceOfN(rapid.IntRange(1, 10), 2, 6).Draw(rt, "weights")
@@ -156,6 +158,7 @@ func TestSharesFollowTheirWeights(t *testing.T) {
 }
 
 func TestWhatIsLeftGoesToTheOthers(t *testing.T) {
+	testkit.Simulation(t)
 	for _, lights := range []int{1, 200} {
 		testkit.Virtual(t, fmt.Sprint(lights), func(t *testing.T) {
 			parent := newBucket(throttle.MB)
@@ -272,6 +275,7 @@ func TestIdleTimeEarnsAShareNothing(t *testing.T) {
 }
 
 func TestNobodyIsStarved(t *testing.T) {
+	testkit.Simulation(t)
 	for name, trouble := range map[string]func(*testing.T, *bucket.Limiter, *fair.Group){
 		"by a cut in the rate": func(t *testing.T, parent *bucket.Limiter, g *fair.Group) {
 			start(t, share(g, 1), 200_000, 0)
@@ -324,6 +328,7 @@ func TestNobodyIsStarved(t *testing.T) {
 }
 
 func TestReadersThatTimeOutGetOnlyTheirShare(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := fair.New(newBucket(throttle.MB))
 		hasty := share(g, 1)
@@ -468,6 +473,7 @@ func TestLittleStaysInHandOnceTheParentKeepsUp(t *testing.T) {
 
 // A round lasts for a whole period, so bytes that are set aside and never spent would add up, and come a period late.
 func TestBusySharesSpendAPeriodsBudgetInThatPeriod(t *testing.T) {
+	testkit.Simulation(t)
 	const length, chunk = 2500 * time.Millisecond, 10_000
 	limitertest.Check(t, func(rt *rapid.T) {
 		weights := rapid.SliceOfN(rapid.IntRange(1, 3), 2, 4).Draw(rt, "weights")

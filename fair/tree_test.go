@@ -344,6 +344,7 @@ func treeFaults(t *testing.T, root *treeNode) []string {
 }
 
 func TestRandomTreesAreFairBoundedAndSmooth(t *testing.T) {
+	testkit.Simulation(t)
 	limitertest.Check(t, func(rt *rapid.T) {
 		root := drawTree(rt)
 		if faults := treeFaults(t, root); len(faults) > 0 {

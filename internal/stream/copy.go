@@ -59,7 +59,7 @@ func (w *Writer) ReadFrom(src io.Reader) (int64, error) {
 // WriteTo implements io.WriterTo.
 func (r *Reader) WriteTo(dst io.Writer) (int64, error) {
 	c := copier{flow: &r.flow, dst: dst, src: r.src, write: dst.Write, from: r.traits, to: traitsOf(dst)}
-	c.read = func(p []byte) (int, error) { return r.read(r.src, p, c.to) }
+	c.read = func(p []byte) (int, error) { return r.readTimed(p, c.to) }
 	c.otherEnd = newShaper(c.flow, writing, dst)
 	return c.run()
 }

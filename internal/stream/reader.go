@@ -20,9 +20,6 @@ func (r *Reader) Init(src io.Reader, lim facts.Limiter, s Settings) {
 	initFlow(&r.flow, reading, src, lim, s)
 }
 
-// Read implements io.Reader.
-func (r *Reader) Read(p []byte) (int, error) { return r.read(r.src, p, traits{}) }
-
 // ReadPacket is Read with the given function in place of the source's Read.
 func (r *Reader) ReadPacket(read func([]byte) (int, error), p []byte) (int, error) {
 	n, _, err := r.readPart(read, p, traits{})
@@ -32,32 +29,31 @@ func (r *Reader) ReadPacket(read func([]byte) (int, error), p []byte) (int, erro
 // Close ends the waits, and closes the source if it can be closed.
 func (r *Reader) Close() error { return closeFlow(&r.flow, r.src) }
 
-// read makes one read from r, and then pays for it. Paying first would let idle sources hold the budget. The traits
-// are those of the consumer, where it is known.
-func (f *flow) read(r io.Reader, p []byte, to traits) (int, error) {
-	ctx := f.stop.Context()
-	ready := ctx.Live() && (f.counter.Ready(len(p)) || f.path.Ready(len(p)))
-	if !ready || f.timing.hasLastRead.Load() {
-		return f.readTimed(r, p, to)
+// Read makes one read from the source, and then pays for it. Paying first would let idle sources hold the budget.
+func (r *Reader) Read(p []byte) (int, error) {
+	ctx := r.stop.Context()
+	ready := ctx.Live() && (r.counter.Ready(len(p)) || r.path.Ready(len(p)))
+	if !ready || r.timing.hasLastRead.Load() {
+		return r.readTimed(p, traits{})
 	}
-	n, readErr := r.Read(p)
+	n, readErr := r.src.Read(p)
 	if n < 0 || n > len(p) {
 		return 0, errBadCount
 	}
-	ctx = f.stop.Context() // a deadline may have passed and been moved meanwhile
-	paid := ctx.Live() && (f.counter.TakeChunk(n) || f.path.Take(n))
+	ctx = r.stop.Context() // a deadline may have passed and been moved meanwhile
+	paid := ctx.Live() && (r.counter.TakeChunk(n) || r.path.Take(n))
 	if !paid {
-		return n, cmp.Or(readErr, f.pay(n, n))
+		return n, cmp.Or(readErr, r.pay(n, n))
 	}
 	return n, readErr
 }
 
-// readTimed is read for a call that may have to wait, or to be cut.
-func (f *flow) readTimed(r io.Reader, p []byte, to traits) (int, error) {
-	f.timing.endRead(len(p) > f.chunk())
-	n, watch, err := f.readPart(r.Read, p, to)
+// readTimed is Read for a call that may have to wait, or to be cut. The traits are those of the consumer, if known.
+func (r *Reader) readTimed(p []byte, to traits) (int, error) {
+	r.timing.endRead(len(p) > r.chunk())
+	n, watch, err := r.readPart(r.src.Read, p, to)
 	if watch.running() {
-		f.timing.returnRead(watch)
+		r.timing.returnRead(watch)
 	}
 	return n, err
 }

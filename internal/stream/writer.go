@@ -28,41 +28,39 @@ func (w *Writer) TakeTurns() {
 	w.turn.Init()
 }
 
-// Write implements io.Writer.
-func (w *Writer) Write(p []byte) (int, error) { return w.write(w.stop.Context(), w.dst, p) }
+// Write passes p on once it is paid for.
+func (w *Writer) Write(p []byte) (int, error) {
+	ctx := w.stop.Context()
+	paid := ctx.Live() && (w.counter.TakeChunk(len(p)) || w.path.Take(len(p)))
+	if !paid {
+		return w.writeParts(ctx, w.dst, p)
+	}
+	n, err := w.dst.Write(p)
+	if n != len(p) {
+		return w.refundShort(n, len(p), err)
+	}
+	return n, err
+}
 
 // WriteInTurn is Write, except that the parts of concurrent calls do not interleave.
 func (w *Writer) WriteInTurn(p []byte) (int, error) {
-	ctx := w.stop.Context()
 	if !w.turn.TryLock() {
+		ctx := w.stop.Context()
 		if err := w.turn.Lock(ctx); err != nil {
 			return 0, ctx.Explain(err)
 		}
 	}
 	defer w.turn.Unlock()
-	return w.write(ctx, w.dst, p)
+	return w.Write(p)
 }
 
 // WritePacket is Write to another destination.
 func (w *Writer) WritePacket(dst io.Writer, p []byte) (int, error) {
-	return w.write(w.stop.Context(), dst, p)
+	return w.writeParts(w.stop.Context(), dst, p)
 }
 
 // Close ends the waits, and closes the destination if it can be closed.
 func (w *Writer) Close() error { return closeFlow(&w.flow, w.dst) }
-
-// write passes p on to w once it is paid for.
-func (f *flow) write(ctx *interrupt.Context, w io.Writer, p []byte) (int, error) {
-	paid := ctx.Live() && (f.counter.TakeChunk(len(p)) || f.path.Take(len(p)))
-	if !paid {
-		return f.writeParts(ctx, w, p)
-	}
-	n, err := w.Write(p)
-	if n != len(p) {
-		return f.refundShort(n, len(p), err)
-	}
-	return n, err
-}
 
 // refundShort refunds what a write of size bytes left unwritten, and returns the result of shortWrite.
 func (f *flow) refundShort(n, size int, err error) (int, error) {
