@@ -12,6 +12,8 @@ const (
 	maxLate = 50 * time.Millisecond
 	// spareTime is how much of the rate is set aside for the path that reads no clock.
 	spareTime = 100 * time.Microsecond
+	// creditTime is how much of its rate a bucket can save during slow calls, and how long it keeps that.
+	creditTime = time.Second
 )
 
 // tokens is the token bucket as a queue.Budget: the balance grows at the rate up to the burst, and grants draw on it.
@@ -28,6 +30,12 @@ type tokens struct {
 	headroom amount.Amount
 	// charged tells the debt of a Charge, which holds up readers, from that of paying later, which does not.
 	charged bool
+
+	// A call of 200 ms needs 200 ms of the rate, but the default burst is full after 50. The rest is counted in
+	// overflow, and Credit gives it back. A burst that the user has set is a promise, so it allows no credit.
+	mostCredit  time.Duration // creditTime, or zero
+	overflow    amount.Amount // lost since the last wait or Credit
+	creditUntil time.Duration // until then, a balance above the burst is kept
 }
 
 func (t *tokens) Advance(now, late time.Duration) {
@@ -38,8 +46,22 @@ func (t *tokens) Advance(now, late time.Duration) {
 	} else if elapsed > maxLate {
 		t.headroom = amount.Amount{}
 	}
-	t.balance = amount.Min(t.balance.Add(amount.Over(t.rate, elapsed)), t.burst.Add(t.headroom))
+	ceiling := t.burst.Add(t.headroom)
+	if now < t.creditUntil {
+		ceiling = amount.Max(ceiling, t.balance)
+	}
+	t.balance = t.balance.Add(amount.Over(t.rate, elapsed))
+	if ceiling.Less(t.balance) {
+		t.balance, t.overflow = ceiling, t.overflow.Add(t.balance.Sub(ceiling))
+	}
 }
+
+func (t *tokens) Credit(d time.Duration) {
+	t.balance = t.balance.Fill(amount.Min(t.overflow, amount.Over(t.rate, d)), amount.Over(t.rate, t.mostCredit))
+	t.overflow, t.creditUntil = amount.Amount{}, t.now+t.mostCredit
+}
+
+func (t *tokens) MostCredit() time.Duration { return t.mostCredit }
 
 func (t *tokens) Grant(r queue.Request) (int64, time.Duration) {
 	if r.N == 0 && !t.charged {
@@ -50,6 +72,7 @@ func (t *tokens) Grant(r queue.Request) (int64, time.Duration) {
 		need = amount.Amount{}
 	}
 	if t.balance.Less(need) {
+		t.overflow = amount.Amount{}
 		return 0, need.Sub(t.balance).Time(t.rate)
 	}
 	n := r.N

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 )
@@ -82,10 +83,12 @@ func (e *entry[K]) Charge(n int) {
 func (e *entry[K]) Refund(n int) { e.lim.Refund(n) }
 func (e *entry[K]) Chunk() int   { return e.lim.Chunk() }
 
-func (e *entry[K]) State() facts.State { return e.lim.State() }
-func (e *entry[K]) Path() *facts.Path  { return e.path }
-func (e *entry[K]) Hold(n int) bool    { return e.lim.Hold(n) }
-func (e *entry[K]) Release(n int)      { e.lim.Release(n) }
+func (e *entry[K]) State() facts.State       { return e.lim.State() }
+func (e *entry[K]) Path() *facts.Path        { return e.path }
+func (e *entry[K]) Memory() *callsize.Memory { return e.lim.Memory() }
+func (e *entry[K]) Credit(d time.Duration)   { e.lim.Credit(d) }
+func (e *entry[K]) Hold(n int) bool          { return e.lim.Hold(n) }
+func (e *entry[K]) Release(n int)            { e.lim.Release(n) }
 
 func (e *entry[K]) Walk(visit func(facts.Member) bool) bool { return e.lim.Walk(visit) }
 

@@ -47,6 +47,9 @@ func (s shareFacts) Path() *facts.Path { return s.path }
 func (s shareFacts) Hold(n int) bool   { return s.group.parent.Hold(n) }
 func (s shareFacts) Release(n int)     { s.group.parent.Release(n) }
 
+func (s shareFacts) Memory() *callsize.Memory { return s.group.parent.Memory() }
+func (s shareFacts) Credit(d time.Duration)   { s.group.parent.Credit(d) }
+
 func (s shareFacts) Reclaim(n int) bool {
 	ok := s.group.parent.Reclaim(n)
 	if ok {

@@ -5,8 +5,10 @@ import "time"
 const (
 	// minCost is the least time in a call that is worth larger calls.
 	minCost = time.Millisecond
-	// Calls may grow until the stream waits growBelow times as long as it is busy. A limiter saves up only a burst while
-	// the stream is busy, so with a shorter wait, a cost above the burst time would lose much of the rate.
+	// Calls may grow until the stream waits for 1/slackPart of the time that it is busy.
+	slackPart = 8
+	// If the limiter fills up during a call, they may grow until it waits growBelow times as long as it is busy. With a
+	// shorter wait, what is lost in each call would be much of the rate.
 	growBelow = 2
 	// Halving a call turns a wait of shrinkAbove into one that is still above growBelow, so the size does not swing.
 	shrinkAbove = 6
@@ -21,6 +23,8 @@ const (
 	remeasure         = 256
 	unexplainedWeight = 8
 	maxSize           = 64 << 20
+	// A call that takes stallFactor times as long as the last one suggests is a stall.
+	stallFactor = 4
 )
 
 // A Call is the record of one read or write.
@@ -29,12 +33,25 @@ type Call struct {
 	Full   bool          // the size was what limited it, and not the caller's buffer or the source
 	Waited time.Duration // for the limiter
 	Busy   time.Duration // in the stream, and for a read in its consumer
+	Saved  bool          // the limiter could save all that it earned in the busy time
 }
 
-func (c Call) speed() float64 { return float64(c.Bytes) / (c.Waited + c.Busy).Seconds() }
+// speed is what a larger call has to raise. Where the limiter loses nothing, that is the speed of the stream alone: the
+// wait then depends on what the limiter had saved before, and not on the size.
+func (c Call) speed() float64 {
+	if c.Saved {
+		return float64(c.Bytes) / c.Busy.Seconds()
+	}
+	return float64(c.Bytes) / (c.Waited + c.Busy).Seconds()
+}
 
 // streamBound reports whether the stream took long enough to cost some of the limiter's rate.
-func (c Call) streamBound() bool { return c.Busy >= minCost && c.Waited/growBelow < c.Busy }
+func (c Call) streamBound() bool {
+	if c.Saved {
+		return c.Busy >= minCost && c.Waited < c.Busy/slackPart
+	}
+	return c.Busy >= minCost && c.Waited/growBelow < c.Busy
+}
 
 // Growth enlarges the calls of a stream that pays a fixed cost for each, such as a round trip. It has no lock and reads
 // no clock. The zero value is ready for use.
@@ -43,10 +60,11 @@ func (c Call) streamBound() bool { return c.Busy >= minCost && c.Waited/growBelo
 // the smallest size and the latest one. A link that is only slow has no fixed cost, so its calls stay small.
 //
 // A doubling that does not raise the speed is taken back. Larger calls can even lower it: on a link twice as fast as
-// the limit, a call of 200 ms of the rate takes 100 ms, of which a bucket saves up only 50.
+// the limit, a call of 200 ms of the rate takes 100 ms, of which a burst of 50 ms saves half.
 type Growth struct {
 	doublings  int
 	smallest   Call    // zero until a call of the smallest size was slow
+	last       Call    // the latest of a grown size
 	before     float64 // the speed before the last doubling
 	onTrial    bool    // that doubling has not been judged yet
 	rejected   float64 // the speed with that doubling if it was taken back, and otherwise zero
@@ -72,6 +90,16 @@ func (g *Growth) Part(n, smallest int) int {
 	return (n-1)/parts + 1
 }
 
+// Expects reports whether the time of c is that of a fixed cost which has been learned. A stall is not, and neither
+// is a link that is only slow.
+func (g *Growth) Expects(c Call) bool {
+	if g.doublings == 0 || c.Busy < minCost {
+		return false
+	}
+	usual := float64(g.last.Busy) * max(1, float64(c.Bytes)/float64(g.last.Bytes))
+	return float64(c.Busy) <= stallFactor*usual && g.fixedCost(c) >= c.Busy/(2*growPart)
+}
+
 // Observe records a call that has ended.
 func (g *Growth) Observe(c Call) {
 	switch {
@@ -81,6 +109,7 @@ func (g *Growth) Observe(c Call) {
 	case g.grownCalls >= remeasure:
 		g.smallest, g.grownCalls = c, 0
 	default:
+		g.last = c
 		g.countCall(c)
 		g.resize(c)
 	}
@@ -127,11 +156,13 @@ func (g *Growth) largerThanNeeded(c Call) bool {
 }
 
 // failedTrial reports whether c is the first call since a doubling, and was no faster.
-func (g *Growth) failedTrial(c Call) bool { return g.onTrial && c.speed() < g.before*minGain }
+func (g *Growth) failedTrial(c Call) bool {
+	return g.onTrial && c.speed() < g.before*minGain
+}
 
 // worthDoubling reports whether the stream holds up the limiter, with a fixed cost that a larger call would spread.
 func (g *Growth) worthDoubling(c Call) bool {
-	return c.streamBound() && g.fixedCost(c) >= c.Busy/growPart && !g.staysRejected(c.speed())
+	return c.streamBound() && g.fixedCost(c) >= c.Busy/growPart && c.Bytes < maxSize && !g.staysRejected(c.speed())
 }
 
 // staysRejected reports whether a doubling was taken back, and the present speed gives no reason to try it again. The
@@ -154,7 +185,7 @@ func (g *Growth) start(c Call) {
 		if c.Busy < g.smallest.Busy {
 			g.smallest = c
 		}
-		g.doublings = 1
+		g.doublings, g.last = 1, c
 	}
 }
 

@@ -2,8 +2,11 @@
 package chain
 
 import (
+	"cmp"
 	"context"
+	"time"
 
+	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 )
@@ -91,6 +94,14 @@ func (c *chain) Path() *facts.Path  { return c.path }
 
 func (c *chain) Walk(visit func(facts.Member) bool) bool {
 	return c.first.Walk(visit) && c.rest.Walk(visit)
+}
+
+// Memory prefers the later link, since a total outlives the limit of one transfer.
+func (c *chain) Memory() *callsize.Memory { return cmp.Or(c.rest.Memory(), c.first.Memory()) }
+
+func (c *chain) Credit(d time.Duration) {
+	c.first.Credit(d)
+	c.rest.Credit(d)
 }
 
 func (c *chain) Hold(n int) bool {

@@ -11,6 +11,8 @@ import (
 	"context"
 	"math"
 	"time"
+
+	"github.com/throttle/throttle/internal/callsize"
 )
 
 // Unlimited is the rate of a limiter that limits nothing.
@@ -36,6 +38,12 @@ type Source interface {
 	Walk(visit func(Member) bool) bool
 	// Path returns the same value each time. It is nil if every call has to go through Take.
 	Path() *Path
+
+	// Memory returns where streams keep the size of their calls for the next stream. It may be nil.
+	Memory() *callsize.Memory
+	// Credit reports that a call with a fixed cost has taken d and has just ended. A limiter that was full meanwhile may
+	// take back what it could not save.
+	Credit(d time.Duration)
 
 	// Hold reports whether a caller may keep a grant of n bytes while it waits for another limiter. If so, it calls
 	// Release after that wait. If not, it refunds the grant, and calls Reclaim after the wait.

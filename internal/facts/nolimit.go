@@ -2,6 +2,8 @@ package facts
 
 import (
 	"context"
+	"math"
+	"time"
 
 	"github.com/throttle/throttle/internal/callsize"
 )
@@ -27,13 +29,23 @@ func (NoLimit) Refund(int) {}
 func (NoLimit) Chunk() int { return callsize.MaxChunk }
 
 // State implements Source.
-func (NoLimit) State() State { return StateAt(Unlimited, callsize.MaxChunk) }
+func (NoLimit) State() State {
+	state := StateAt(Unlimited, callsize.MaxChunk)
+	state.SaveTime = math.MaxInt64
+	return state
+}
 
 // Walk implements Source.
 func (NoLimit) Walk(func(Member) bool) bool { return true }
 
 // Path implements Source.
 func (NoLimit) Path() *Path { return &emptyPath }
+
+// Memory implements Source.
+func (NoLimit) Memory() *callsize.Memory { return nil }
+
+// Credit implements Source.
+func (NoLimit) Credit(time.Duration) {}
 
 // Hold implements Source.
 func (NoLimit) Hold(int) bool { return true }

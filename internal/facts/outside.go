@@ -1,6 +1,8 @@
 package facts
 
 import (
+	"time"
+
 	"github.com/throttle/throttle/internal/callsize"
 )
 
@@ -17,7 +19,9 @@ func (o outside) State() State {
 	}
 }
 
-func (outside) Path() *Path { return nil }
+func (outside) Path() *Path              { return nil }
+func (outside) Memory() *callsize.Memory { return nil }
+func (outside) Credit(time.Duration)     {}
 
 // Hold always agrees, because the limiter may ignore refunds, and a caller would then pay twice.
 func (outside) Hold(int) bool { return true }

@@ -21,6 +21,9 @@ type State struct {
 	// Batch is how much to ask for on behalf of several callers.
 	Batch int64
 
+	// SaveTime is how long a call with a fixed cost may take before the limiter is full. It is zero if unknown.
+	SaveTime time.Duration
+
 	// Waits changes whenever a wait for the limit begins or ends.
 	Waits int64
 	// Paused is set during a pause. Blocked is set whenever a Take of nothing might wait, and so also then.
@@ -44,7 +47,7 @@ func (s State) And(t State) State {
 	return State{
 		KnownRate: min(s.KnownRate, t.KnownRate), GuessedRate: min(s.GuessedRate, t.GuessedRate),
 		CallerRate: min(s.CallerRate, t.CallerRate),
-		Chunk:      min(s.Chunk, t.Chunk), Batch: min(s.Batch, t.Batch),
+		Chunk:      min(s.Chunk, t.Chunk), Batch: min(s.Batch, t.Batch), SaveTime: min(s.SaveTime, t.SaveTime),
 		Waits:  s.Waits + t.Waits,
 		Paused: s.Paused || t.Paused, Blocked: s.Blocked || t.Blocked, Opaque: s.Opaque || t.Opaque,
 		HoldsUncounted: s.HoldsUncounted || t.HoldsUncounted,

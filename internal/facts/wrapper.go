@@ -1,5 +1,11 @@
 package facts
 
+import (
+	"time"
+
+	"github.com/throttle/throttle/internal/callsize"
+)
+
 // maxWrappers ends the search for the innermost limiter if Unwrap methods form a cycle.
 const maxWrappers = 100
 
@@ -46,3 +52,5 @@ func (w wrapper) State() State {
 }
 
 func (w wrapper) Walk(visit func(Member) bool) bool { return w.inner.Walk(visit) }
+func (w wrapper) Memory() *callsize.Memory          { return w.inner.Memory() }
+func (w wrapper) Credit(d time.Duration)            { w.inner.Credit(d) }

@@ -36,6 +36,14 @@ type ChunkScaler interface {
 	ChunkScale() int64
 }
 
+// A Creditor is a Budget that lets a call with a fixed cost earn more than the burst.
+type Creditor interface {
+	// Credit takes back what was lost above the burst in the last d.
+	Credit(d time.Duration)
+	// MostCredit is how much of its rate the budget can save in that way.
+	MostCredit() time.Duration
+}
+
 // A Status tells whether a budget holds up even the callers that ask for nothing.
 type Status int
 

@@ -5,18 +5,20 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/amount"
+	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/facts"
 )
 
 // published is the part of a queue's state that can be read without its lock.
 type published struct {
-	counter facts.Counter
-	rate    atomic.Int64
-	batch   atomic.Int64
-	waiters atomic.Int64
-	waits   atomic.Int64 // the number of waits that have begun, plus the number that have ended
-	paused  atomic.Bool
-	held    atomic.Int64 // granted to callers that now wait for another limiter
+	counter  facts.Counter
+	rate     atomic.Int64
+	batch    atomic.Int64
+	saveTime atomic.Int64
+	waiters  atomic.Int64
+	waits    atomic.Int64 // the number of waits that have begun, plus the number that have ended
+	paused   atomic.Bool
+	held     atomic.Int64 // granted to callers that now wait for another limiter
 }
 
 // publish is called at the end of each change.
@@ -58,7 +60,7 @@ func (q *Queue) State() facts.State {
 	rate := p.rate.Load()
 	return facts.State{
 		KnownRate: rate, GuessedRate: rate, CallerRate: rate / max(1, p.waiters.Load()),
-		Chunk: p.counter.Chunk.Load(), Batch: p.batch.Load(),
+		Chunk: p.counter.Chunk.Load(), Batch: p.batch.Load(), SaveTime: time.Duration(p.saveTime.Load()),
 		Waits: p.waits.Load(), Paused: p.paused.Load(), Blocked: p.counter.Blocked.Load(),
 	}
 }
@@ -81,6 +83,18 @@ func (q *Queue) OnPause(paused func()) { q.onPause.Store(&paused) }
 
 // Path implements facts.Source.
 func (q *Queue) Path() *facts.Path { return q.path }
+
+// Memory implements facts.Source.
+func (q *Queue) Memory() *callsize.Memory { return &q.memory }
+
+// Credit implements facts.Source.
+func (q *Queue) Credit(d time.Duration) {
+	q.lock()
+	defer q.unlock()
+	if b, ok := q.budget.(Creditor); ok {
+		b.Credit(d)
+	}
+}
 
 // Hold implements facts.Source. The first holder may keep a grant of any size.
 func (q *Queue) Hold(n int) bool {

@@ -32,6 +32,7 @@ var ErrNotMade = errors.New("a nil or zero limiter limits nothing and cannot be 
 type Queue struct {
 	published published
 	path      *facts.Path
+	memory    callsize.Memory
 	onPause   atomic.Pointer[func()]
 
 	mu        sync.Mutex
@@ -203,6 +204,11 @@ func (q *Queue) useRate(r throttle.Rate) {
 	if r == throttle.Unlimited {
 		q.budget = boundless{}
 	}
+	saveTime := amount.Of(q.budget.Burst()).Time(int64(r))
+	if b, ok := q.budget.(Creditor); ok {
+		saveTime = max(saveTime, b.MostCredit())
+	}
+	q.published.saveTime.Store(int64(saveTime))
 	q.fullChunk = callsize.Chunk(int64(r), q.budget.Burst())
 	if b, ok := q.budget.(ChunkScaler); ok {
 		q.fullChunk = min(q.fullChunk*b.ChunkScale(), q.budget.Burst(), callsize.MaxChunk)

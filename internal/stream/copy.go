@@ -40,14 +40,14 @@ type copier struct {
 	// small buffer.
 	maxBuffer int
 	slowBytes int // the size of the last write if that took slowWrite or more, and otherwise zero
-	// Reads that do not go through the flow may have a fixed cost too.
-	sizesReads   bool
-	sourceGrowth callsize.Growth
+	// source times the reads if they do not go through the flow, since they may have a fixed cost too.
+	source *timing
 }
 
 // ReadFrom implements io.ReaderFrom.
 func (w *Writer) ReadFrom(src io.Reader) (int64, error) {
-	c := copier{flow: &w.flow, dst: w.dst, src: src, write: w.Write, read: src.Read, sizesReads: true}
+	c := copier{flow: &w.flow, dst: w.dst, src: src, write: w.Write, read: src.Read}
+	c.source = &timing{lim: w.lim.Source, kind: kindOf(src, feeding)}
 	if w.takesTurns {
 		c.write, c.turn = w.WriteInTurn, &w.turn
 	}
@@ -99,7 +99,10 @@ func (c *copier) bufferSize() int {
 	c.flow.timing.endRead(true)
 	chunk := c.flow.chunk()
 	plain := buffer.Fit(min(chunk, maxPlainBuffer-1) + 1) // a call is timed only if it is more than a chunk
-	size := c.sourceGrowth.Size(plain)
+	size := plain
+	if c.source != nil {
+		size = c.source.size(plain)
+	}
 	c.callSize = c.flow.timing.size(max(chunk, c.flow.minCall(c.to)))
 	if c.callSize > chunk {
 		return c.callSize * max(1, size/c.callSize) // a remainder would be one more call, and a small one
@@ -125,7 +128,10 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 	if n < 0 || n > len(p) {
 		return 0, false, errBadCount
 	}
-	readTime := watch.lap()
+	read := callsize.Call{Bytes: n, Full: n == size, Busy: watch.lap()}
+	if c.source != nil {
+		c.source.credit(read, read.Busy)
+	}
 	if n > 0 {
 		c.otherEnd.AwaitRoom()
 		c.otherEnd.Before()
@@ -135,7 +141,7 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 			written, err = shortWrite(written, n, err)
 		}
 	}
-	writeTime := watch.lap()
+	read.Waited = watch.lap()
 
 	switch {
 	case n >= min(len(p), c.callSize):
@@ -146,11 +152,11 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 		c.maxBuffer = 0
 	}
 	c.slowBytes = 0
-	if writeTime >= slowWrite {
+	if read.Waited >= slowWrite {
 		c.slowBytes = n
 	}
-	if c.sizesReads {
-		c.sourceGrowth.Observe(callsize.Call{Bytes: n, Full: n == size, Busy: readTime, Waited: writeTime})
+	if c.source != nil {
+		c.source.observe(read)
 	}
 	if readErr == io.EOF { //nolint:errorlint // as in io.Copy, a wrapped EOF is a failure
 		return written, true, err

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"reflect"
 	"sync/atomic"
 	"time"
 
@@ -36,6 +37,7 @@ type direction int
 const (
 	reading direction = iota
 	writing
+	feeding // reading the source of a copy, which is not wrapped
 )
 
 // A flow is what a Reader and a Writer have in common: one direction of a stream, under one limiter.
@@ -58,6 +60,7 @@ type flow struct {
 
 func initFlow[S any](f *flow, d direction, stream S, lim facts.Limiter, s Settings) {
 	f.lim, f.traits, f.minChunk, f.shaping = facts.Of(lim), traitsOf(stream), s.MinChunk, s.Shaping
+	f.timing.lim, f.timing.kind = f.lim.Source, kindOf(stream, d)
 	f.shaper = newShaper(f, d, stream)
 	if lim == nil {
 		// Making the shaper undid any small first window from ShapingControl. Without a limit it has no other work.
@@ -76,6 +79,10 @@ func initFlow[S any](f *flow, d direction, stream S, lim facts.Limiter, s Settin
 		minGrant = max(minGrant, callsize.Segment)
 	}
 	f.stop.Init(s.Context, minGrant)
+}
+
+func kindOf[S any](stream S, d direction) callsize.Kind {
+	return callsize.Kind{Type: reflect.TypeOf(stream), Role: int(d)}
 }
 
 // Interrupt ends present and future waits with cause.

@@ -76,9 +76,12 @@ func (f *flow) readPart(read func([]byte) (int, error), p []byte, to traits) (n 
 		return 0, stopwatch{}, errBadCount
 	}
 	f.shaper.After(n)
-	busy := watch.lap()
+	if watch.running() {
+		watch.call = callsize.Call{Bytes: n, Full: full && n == size, Busy: watch.lap()}
+		f.timing.credit(watch.call, watch.call.Busy)
+	}
 	err = f.pay(n, step)
-	watch.call = callsize.Call{Bytes: n, Full: full && n == size, Busy: busy, Waited: watch.lap()}
+	watch.call.Waited = watch.lap()
 	return n, watch, cmp.Or(readErr, err) // an interruption comes again on the next call; the source's error may not
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
 )
 
 // A stopwatch times the parts of one call. Until it is started it reads no clock.
@@ -28,39 +29,67 @@ func (s *stopwatch) lap() time.Duration {
 	return d
 }
 
-// timing passes the times of a stream's calls, which may be concurrent, to the policy that sizes them.
+// timing passes the times of a stream's calls, which may be concurrent, to the policy that sizes them. It shares what
+// that learns with the limiter.
 type timing struct {
+	lim  facts.Source
+	kind callsize.Kind
+
 	mu     sync.Mutex
 	growth callsize.Growth
+	loaded bool // growth has been taken from the limiter's memory
 
 	// The time of a read includes that of its consumer, so it runs on until the next read.
 	lastRead    stopwatch
 	hasLastRead atomic.Bool
 }
 
-func (t *timing) size(smallest int) int {
+func (t *timing) lock() {
 	t.mu.Lock()
+	if !t.loaded {
+		t.growth, t.loaded = t.lim.Memory().Load(t.kind), true
+	}
+}
+
+func (t *timing) size(smallest int) int {
+	t.lock()
 	defer t.mu.Unlock()
 	return t.growth.Size(smallest)
 }
 
 // part returns how many of n bytes to move in the next call, and whether that is as much as the policy allows.
 func (t *timing) part(n, smallest int) (size int, full bool) {
-	t.mu.Lock()
+	t.lock()
 	defer t.mu.Unlock()
 	return t.growth.Part(n, smallest), n >= t.growth.Size(smallest)
 }
 
+// credit tells the limiter that d, a part of the busy time of c, has just ended, unless c was a stall.
+func (t *timing) credit(c callsize.Call, d time.Duration) {
+	t.lock()
+	expected := t.growth.Expects(c)
+	t.mu.Unlock()
+	if expected {
+		t.lim.Credit(d)
+	}
+}
+
 func (t *timing) observe(c callsize.Call) {
-	t.mu.Lock()
+	c.Saved = c.Busy <= t.lim.State().SaveTime
+	t.lock()
 	defer t.mu.Unlock()
+	before := t.growth
 	t.growth.Observe(c)
+	if t.growth != before { // a quick stream has nothing to tell, and must not erase what a slow one learned
+		t.lim.Memory().Store(t.kind, t.growth)
+	}
 }
 
 // endWrite records a write that has just returned, if it was timed.
 func (t *timing) endWrite(watch stopwatch) {
 	if watch.running() {
 		watch.call.Busy = watch.lap()
+		t.credit(watch.call, watch.call.Busy)
 		t.observe(watch.call)
 	}
 }
@@ -79,9 +108,12 @@ func (t *timing) endRead(mayReadClock bool) {
 		return
 	}
 	t.mu.Lock()
-	defer t.mu.Unlock()
+	watch := t.lastRead
+	t.mu.Unlock()
 	if mayReadClock {
-		t.lastRead.call.Busy += t.lastRead.lap()
+		consumer := watch.lap()
+		watch.call.Busy += consumer
+		t.credit(watch.call, consumer)
 	}
-	t.growth.Observe(t.lastRead.call)
+	t.observe(watch.call)
 }

@@ -39,8 +39,9 @@ type Reservation interface {
 type adapter[L ~float64, R Reservation] struct {
 	facts.Source // of a limiter from outside, since other code may use the rate.Limiter too
 
-	lim  Limiter[L, R]
-	made time.Time
+	lim    Limiter[L, R]
+	made   time.Time
+	memory callsize.Memory
 
 	mu     sync.Mutex // also keeps a reservation from coming between a refund and its check
 	owed   int64      // charged, but not yet reserved
@@ -50,6 +51,7 @@ type adapter[L ~float64, R Reservation] struct {
 func (a *adapter[L, R]) unlimited() bool { return float64(a.lim.Limit()) >= math.MaxFloat64 }
 
 func (a *adapter[L, R]) Walk(visit func(facts.Member) bool) bool { return visit(a) }
+func (a *adapter[L, R]) Memory() *callsize.Memory                { return &a.memory }
 func (a *adapter[L, R]) MadeBefore(t time.Time) bool             { return a.made.Before(t) }
 func (a *adapter[L, R]) OnPause(func())                          {}
 
@@ -142,6 +144,7 @@ func (a *adapter[L, R]) State() facts.State {
 		rate = max(1, int64(limit))
 	}
 	state := facts.StateAt(rate, int64(a.Chunk()))
+	state.SaveTime = amount.Of(int64(a.lim.Burst())).Time(rate)
 	state.Blocked, state.Opaque, state.HoldsUncounted = true, true, true
 	return state
 }
