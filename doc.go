@@ -9,7 +9,8 @@
 // before the rate drops is paid for at the new rate.
 //
 // Each call to the wrapped stream moves one chunk, about 10 ms of the rate. On TCP it moves at least one segment, and
-// where each call has a fixed cost, such as a round trip, calls grow until the stream gets its rate.
+// where each call has a fixed cost, such as a round trip, calls grow until the stream gets its rate. The limiter
+// remembers that size for the next stream.
 //
 // A context, a deadline or Close ends a wait at once. The call then returns the true byte count with the context's
 // error, os.ErrDeadlineExceeded or net.ErrClosed.

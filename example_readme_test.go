@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"strings"
+	"time"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
@@ -31,6 +33,19 @@ func Example_copyAFile() {
 
 	fmt.Println(cmp.Or(err, src.Close(), w.Close(), os.Remove(dst.Name())))
 	// Output: <nil>
+}
+
+func Example_otherWork() {
+	lim := bucket.MustNew(10*throttle.MiB, bucket.WithBurstTime(time.Second))
+
+	for _, file := range []string{"one\n", "two\n"} {
+		if _, err := io.Copy(os.Stdout, throttle.NewReader(strings.NewReader(file), lim)); err != nil {
+			log.Fatal(err)
+		}
+	}
+	// Output:
+	// one
+	// two
 }
 
 func Example_httpClient() {

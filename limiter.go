@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/facts"
+	"github.com/throttle/throttle/internal/turn"
 )
 
 // A Limiter decides when bytes may move. Its methods are safe for concurrent use. Wherever this module takes a Limiter,
@@ -56,9 +57,19 @@ type Stats struct {
 
 // WaitN waits until lim has granted n bytes, asking each time for all that is left. On error it refunds what it got.
 // With n <= 0 it waits as Take does.
+//
+// Calls on one limiter that want more than a chunk return one after another: each keeps its place until it has all.
+// Streams and smaller calls go on beside them. This needs a limiter of this module, or one with an Unwrap method.
 func WaitN(ctx context.Context, lim Limiter, n int) error {
-	lim = orUnlimited(lim)
-	return facts.Collect(lim, max(n, 0), func(left int) (int, error) { return facts.Take(ctx, lim, left) })
+	lim, n = orUnlimited(lim), max(n, 0)
+	if n > lim.Chunk() {
+		end, err := turn.Wait(ctx, lim)
+		if err != nil {
+			return err
+		}
+		defer end()
+	}
+	return facts.Collect(lim, n, func(left int) (int, error) { return facts.Take(ctx, lim, left) })
 }
 
 func orUnlimited(lim Limiter) Limiter {

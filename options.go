@@ -34,3 +34,8 @@ func WithContext(ctx context.Context) Option {
 //
 // A wrapper finds by itself that calls cost time. Use this where they cost something else, such as a fee or a header.
 func WithMinChunk(n int) Option { return func(s *settings) { s.MinChunk = max(n, 0) } }
+
+// WithAlignment makes every call to the wrapped stream a multiple of n bytes long, except the last for a buffer, so
+// that each starts at an aligned offset of that buffer. Direct I/O needs this. On Linux a wrapper finds by itself that
+// an *os.File has O_DIRECT, and uses 4,096. With n <= 0 it does nothing.
+func WithAlignment(n int) Option { return func(s *settings) { s.Alignment = max(n, 0) } }

@@ -10,6 +10,7 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
 	"github.com/throttle/throttle/fair"
+	"github.com/throttle/throttle/internal/test/jobs"
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
@@ -57,7 +58,7 @@ func TestASmallMessageInACrowdWaitsLessWithAShare(t *testing.T) {
 				bulk, handshakes = testkit.Must(group.Share(1)), testkit.Must(group.Share(1))
 			}
 			for range 1000 {
-				go func() { _ = throttle.WaitN(t.Context(), bulk, throttle.GB) }()
+				go func() { _, _ = throttle.NewWriter(io.Discard, bulk, throttle.WithContext(t.Context())).Write(scratch) }()
 			}
 			time.Sleep(10 * time.Second)
 			testkit.Within(t, "wait", testkit.Timed(func() { testkit.OK(throttle.WaitN(t.Context(), handshakes, 300)) }), c.least, c.most)
@@ -69,5 +70,13 @@ func TestARateBelowOneASecondIsAHigherCost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lim := bucket.MustNew(6) // a minute
 		testkit.Near(t, "time for an item", testkit.Timed(func() { testkit.OK(throttle.WaitN(t.Context(), lim, 60)) }), 10*time.Second, 0.001)
+	})
+}
+
+func TestAJobThatStopsForOtherWorkNeedsABurstTime(t *testing.T) {
+	j := jobs.Job{Limit: 10 * throttle.MiB, Buffer: throttle.MiB, File: 400 * time.Millisecond, Pause: 300 * time.Millisecond, Streams: 1}
+	synctest.Test(t, func(t *testing.T) {
+		testkit.Near(t, "by default", j.Run(j.Ours(bucket.MustNew(j.Limit))), 0.62, 0.03)
+		testkit.Near(t, "with a burst time", j.Run(j.Ours(bucket.MustNew(j.Limit, bucket.WithBurstTime(time.Second)))), 1, 0.02)
 	})
 }

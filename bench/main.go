@@ -26,7 +26,8 @@ type section struct {
 
 var sections = []section{
 	{"calls", calls, ""}, {"cpu", transferCPU, ""}, {"accuracy", accuracy, ""}, {"wake", wake, ""}, {"streams", streams, ""},
-	{"sftp", sftpTransfers, ""}, {"packets", packets, ""}, {"fair", fairness, ""}, {"command", command, "pv"},
+	{"jobs", manyFiles, ""}, {"sftp", sftpTransfers, ""}, {"packets", packets, ""}, {"fair", fairness, ""},
+	{"command", command, "pv"},
 	{"cluster", shared, "redis-server"}, {"far", far, "redis-server"}, {"keys", keys, "redis-server"}, {"batches", batches, ""},
 }
 

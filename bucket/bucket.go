@@ -3,6 +3,10 @@
 // By default a bucket starts empty and saves up at most 50 ms of its rate, so N bytes take N / rate and leave evenly.
 // In any window T it grants at most rate × T + burst, plus up to 50 ms of the rate that a late timer held back, plus
 // one request under [WithPayLater].
+//
+// A stream whose calls each take a round trip would lose most of the rate to so small a burst. So unless a burst is
+// set, a bucket also keeps what it earns during such calls, up to a second of its rate. A job that stops for other work
+// needs [WithBurstTime].
 package bucket
 
 import (

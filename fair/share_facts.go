@@ -23,6 +23,7 @@ func (s shareFacts) State() facts.State {
 	state := s.group.parent.State()
 	state.CallerRate = s.partOf(state.CallerRate, s.group.rivalWeight.Load())
 	state.Batch = callsize.Batch(state.Batch, state.GuessedRate, state.CallerRate)
+	state.Frame = 0
 	state.Blocked = state.Blocked || s.charges.Load() > 0
 	return state
 }

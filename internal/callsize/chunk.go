@@ -23,11 +23,33 @@ const (
 	// the callers would take a good part of a core.
 	crowdedChunk = 512
 	maxTurns     = 80_000
+	// frameTime is the default burst of a bucket.
+	frameTime  = 50 * time.Millisecond
+	frameRound = 200 * time.Millisecond
+	// A limit below typingRate is usually there to be watched, as when text is typed out, so evenness comes first.
+	typingRate = 2500
 )
 
 // Chunk returns the size of one read or write at a rate, when it has the limiter to itself.
 func Chunk(rate, burst int64) int64 {
 	return max(1, min(amount.Over(rate, chunkTime).Floor(), burst, MaxChunk))
+}
+
+// Frame returns the least size of a call to a stream that may add a header to each, such as one of a multiplexer. It
+// fits in the burst, so that a bucket can grant it in one turn.
+func Frame(rate, burst int64) int64 {
+	if rate < typingRate {
+		return 0
+	}
+	return min(crowdedChunk, amount.Over(rate, frameTime).Floor(), burst)
+}
+
+// CrowdedFrame shrinks a frame so that all of the waiters have a turn within frameRound.
+func CrowdedFrame(frame, rate int64, waiters int) int64 {
+	if waiters <= int(frameRound/frameTime) {
+		return frame
+	}
+	return min(frame, amount.Over(rate, frameRound).Floor()/int64(waiters))
 }
 
 // RateOf returns the least rate that has a chunk of the given size.

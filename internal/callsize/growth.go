@@ -93,7 +93,7 @@ func (g *Growth) Part(n, smallest int) int {
 // Expects reports whether the time of c is that of a fixed cost which has been learned. A stall is not, and neither
 // is a link that is only slow.
 func (g *Growth) Expects(c Call) bool {
-	if g.doublings == 0 || c.Busy < minCost {
+	if g.doublings == 0 {
 		return false
 	}
 	usual := float64(g.last.Busy) * max(1, float64(c.Bytes)/float64(g.last.Bytes))

@@ -15,7 +15,8 @@ func (o outside) State() State {
 	chunk := int64(max(1, o.lim.Chunk()))
 	return State{
 		KnownRate: Unlimited, GuessedRate: callsize.RateOf(chunk), CallerRate: callsize.PartOf(chunk),
-		Chunk: chunk, Batch: min(chunk, callsize.MaxChunk), Blocked: true, Opaque: true, HoldsUncounted: true,
+		Chunk: chunk, Batch: min(chunk, callsize.MaxChunk),
+		Blocked: true, Opaque: true, HoldsUncounted: true,
 	}
 }
 

@@ -18,6 +18,9 @@ type State struct {
 
 	// Chunk is the most that should be granted in one turn.
 	Chunk int64
+	// Frame is the least size for a call that costs a header. It is zero for a chain or a share: those may grant
+	// less in a turn, and streams that each collected a frame in parts would all send together.
+	Frame int64
 	// Batch is how much to ask for on behalf of several callers.
 	Batch int64
 
@@ -47,9 +50,10 @@ func (s State) And(t State) State {
 	return State{
 		KnownRate: min(s.KnownRate, t.KnownRate), GuessedRate: min(s.GuessedRate, t.GuessedRate),
 		CallerRate: min(s.CallerRate, t.CallerRate),
-		Chunk:      min(s.Chunk, t.Chunk), Batch: min(s.Batch, t.Batch), SaveTime: min(s.SaveTime, t.SaveTime),
-		Waits:  s.Waits + t.Waits,
-		Paused: s.Paused || t.Paused, Blocked: s.Blocked || t.Blocked, Opaque: s.Opaque || t.Opaque,
+		Chunk:      min(s.Chunk, t.Chunk), Batch: min(s.Batch, t.Batch),
+		SaveTime: min(s.SaveTime, t.SaveTime),
+		Waits:    s.Waits + t.Waits,
+		Paused:   s.Paused || t.Paused, Blocked: s.Blocked || t.Blocked, Opaque: s.Opaque || t.Opaque,
 		HoldsUncounted: s.HoldsUncounted || t.HoldsUncounted,
 	}
 }

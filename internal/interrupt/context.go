@@ -17,7 +17,7 @@ type Context struct {
 	cancel          context.CancelCauseFunc
 	ended           atomic.Int32    // set to 1 just before cancel; with a Bool, Live would be too large to inline
 	user            context.Context // nil if it can never end
-	minGrant        int
+	source          *Source
 	sleeper         atomic.Pointer[Signal] // a waiter that end has to wake
 
 	callers  atomic.Int32
@@ -26,8 +26,8 @@ type Context struct {
 	unwatch  func() bool
 }
 
-func newContext(user context.Context, minGrant int) *Context {
-	c := &Context{minGrant: minGrant}
+func newContext(source *Source) *Context {
+	c, user := &Context{source: source}, source.user
 	c.Context, c.cancel = context.WithCancelCause(context.WithoutCancel(user))
 	if user.Done() != nil {
 		c.user = user
@@ -60,14 +60,25 @@ func (c *Context) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-// MinGrant returns the size below which a crowd should not shrink a grant for the caller of ctx, or zero. It travels
-// in the context so that it also passes through a user's limiter that wraps one of ours.
-func MinGrant(ctx context.Context) int64 {
-	if c, ok := ctx.Value(wrapperKey{}).(*Context); ok {
-		return int64(c.minGrant)
-	}
-	return 0
+// A Caller describes the stream for which a limiter is asked. It travels in the context, so that it also passes through
+// a user's limiter that wraps one of ours.
+type Caller struct {
+	// MinGrant is the size below which a crowd should not shrink a grant.
+	MinGrant int64
+	// Opening is set for the first bytes of a new connection.
+	Opening bool
 }
+
+// CallerOf returns the caller of ctx, which is the zero value unless that is a wrapper.
+func CallerOf(ctx context.Context) Caller {
+	if c, ok := ctx.Value(wrapperKey{}).(*Context); ok {
+		return Caller{int64(c.source.minGrant), c.source.Opening.Load()}
+	}
+	return Caller{}
+}
+
+// MinGrant is short for CallerOf(ctx).MinGrant.
+func MinGrant(ctx context.Context) int64 { return CallerOf(ctx).MinGrant }
 
 // Err implements context.Context.
 func (c *Context) Err() error {

@@ -13,6 +13,9 @@ import (
 // A Source holds the Context of one direction of a wrapper. It replaces the Context only when a deadline that has
 // passed is moved.
 type Source struct {
+	// Opening is what [CallerOf] reports.
+	Opening atomic.Bool
+
 	current  atomic.Pointer[Context]
 	user     context.Context
 	minGrant int
@@ -27,7 +30,7 @@ type Source struct {
 // Init prepares s to follow the user's context. Its contexts answer [MinGrant] with minGrant.
 func (s *Source) Init(user context.Context, minGrant int) {
 	s.user, s.minGrant = user, minGrant
-	s.current.Store(newContext(user, minGrant))
+	s.current.Store(newContext(s))
 }
 
 // Context returns the context for a call that starts now.
@@ -74,7 +77,7 @@ func (s *Source) check() {
 	}
 	if s.expired {
 		s.expired = false
-		s.current.Store(newContext(s.user, s.minGrant))
+		s.current.Store(newContext(s))
 	}
 }
 
@@ -88,7 +91,7 @@ func (s *Source) Close(cause error) {
 	}
 	c := s.Context()
 	if c.Context.Err() != nil {
-		c = newContext(s.user, s.minGrant)
+		c = newContext(s)
 	}
 	c.end(cause)
 	s.current.Store(c)

@@ -93,7 +93,10 @@ func (q *Queue) ring() {
 
 // serve gives c what the budget allows, and returns how long it has yet to wait.
 func (q *Queue) serve(c *claim, chunk int64, crowded bool) time.Duration {
-	chunk = min(max(chunk, c.minGrant), q.fullChunk)
+	chunk = min(max(chunk, c.MinGrant), q.fullChunk)
+	if crowded { // streams that filled their frames in several turns would all send together
+		chunk = max(chunk, q.frame())
+	}
 	n, wait := q.budget.Grant(Request{N: c.left, Chunk: chunk, Whole: c.whole, Crowded: crowded})
 	c.left -= n
 	c.got += n
@@ -102,6 +105,8 @@ func (q *Queue) serve(c *claim, chunk int64, crowded bool) time.Duration {
 	}
 	return wait
 }
+
+func (q *Queue) frame() int64 { return callsize.CrowdedFrame(q.fullFrame, int64(q.rate), q.line.len) }
 
 func (q *Queue) remove(w *waiter) {
 	q.stats.WaitTime = time.Duration(amount.Sum(int64(q.stats.WaitTime), int64(q.elapsed-w.since)))

@@ -14,6 +14,7 @@ type published struct {
 	counter  facts.Counter
 	rate     atomic.Int64
 	batch    atomic.Int64
+	frame    atomic.Int64
 	saveTime atomic.Int64
 	waiters  atomic.Int64
 	waits    atomic.Int64 // the number of waits that have begun, plus the number that have ended
@@ -27,6 +28,7 @@ func (q *Queue) publish(chunk int64) {
 	paused := q.paused || status == Paused
 	p := &q.published
 	setInt(&p.counter.Chunk, chunk)
+	setInt(&p.frame, q.frame())
 	setInt(&p.waiters, int64(q.line.len))
 	setInt(&p.waits, 2*q.stats.Waits-int64(q.line.len))
 	setBool(&p.paused, paused)
@@ -60,8 +62,9 @@ func (q *Queue) State() facts.State {
 	rate := p.rate.Load()
 	return facts.State{
 		KnownRate: rate, GuessedRate: rate, CallerRate: rate / max(1, p.waiters.Load()),
-		Chunk: p.counter.Chunk.Load(), Batch: p.batch.Load(), SaveTime: time.Duration(p.saveTime.Load()),
-		Waits: p.waits.Load(), Paused: p.paused.Load(), Blocked: p.counter.Blocked.Load(),
+		Chunk: p.counter.Chunk.Load(), Frame: p.frame.Load(), Batch: p.batch.Load(),
+		SaveTime: time.Duration(p.saveTime.Load()),
+		Waits:    p.waits.Load(), Paused: p.paused.Load(), Blocked: p.counter.Blocked.Load(),
 	}
 }
 

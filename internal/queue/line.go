@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/throttle/throttle/internal/amount"
@@ -11,8 +12,8 @@ import (
 // A claim is the progress of one call.
 type claim struct {
 	left, got int64
-	minGrant  int64 // a crowd does not shrink the chunk below this
-	whole     bool
+	interrupt.Caller
+	whole bool
 }
 
 // A waiter is a call that stands in line.
@@ -33,11 +34,33 @@ type line struct {
 	len         int
 	debtor      *waiter // the last waiter that carries a debt
 	asked, debt int64   // sums over the waiters
+	opener      *waiter // the last waiter that went ahead as a new connection
+	openers     int     // how many of those are in line
 
 	// Waiters are reused so that a wait does not allocate. The list belongs to one limiter, because a channel
 	// cannot cross between synctest bubbles.
 	free    *waiter
 	freeLen int
+}
+
+// maxOpeners bounds the wait of a new connection when very many have just been opened.
+const maxOpeners = 64
+
+// ahead returns the waiter that c has to queue behind, if any. A claim of nothing waits only for charges.
+//
+// A new connection goes near the front, but leaves one other waiter between itself and the last that did so. Old
+// connections thus keep every second turn, however many new ones come.
+func (l *line) ahead(c *claim) *waiter {
+	c.Opening = c.Opening && l.openers < maxOpeners
+	switch {
+	case c.left == 0 && (l.debtor == nil || !c.Opening):
+		return l.debtor
+	case !c.Opening:
+		return l.tail
+	case l.opener == nil:
+		return l.head
+	}
+	return cmp.Or(l.opener.next, l.opener)
 }
 
 // insert puts a new waiter behind prev, or first if prev is nil.
@@ -50,6 +73,10 @@ func (l *line) insert(c claim, prev *waiter, now time.Duration) *waiter {
 	*w = waiter{claim: c, prev: prev, next: *l.after(prev), since: now, ready: w.ready}
 	*l.after(prev), *l.before(w.next) = w, w
 	w.asked = min(c.left, callsize.MaxChunk)
+	if w.Opening {
+		l.opener = w
+		l.openers++
+	}
 	l.len++
 	l.asked += w.asked
 	return w
@@ -60,6 +87,12 @@ func (l *line) remove(w *waiter) (debt int64) {
 	*l.after(w.prev), *l.before(w.next) = w.next, w.prev
 	l.len--
 	l.asked -= w.asked
+	if w.Opening {
+		l.openers--
+	}
+	if l.opener == w {
+		l.opener = nil
+	}
 	if l.debtor == w {
 		l.debtor = w.prev
 	}

@@ -40,6 +40,7 @@ type Queue struct {
 	budget    Budget // limited, or boundless
 	rate      throttle.Rate
 	fullChunk int64
+	fullFrame int64
 	lent      int64 // what was last put into the counter
 	line      line
 	stats     throttle.Stats
@@ -89,7 +90,7 @@ func (q *Queue) Take(ctx context.Context, n int) (int, error) {
 	if c := &q.published.counter; n == 0 && !c.Blocked.Load() || n > 0 && c.Take(n) {
 		return n, nil
 	}
-	return q.wait(ctx, claim{left: int64(n), minGrant: interrupt.MinGrant(ctx)})
+	return q.wait(ctx, claim{left: int64(n), Caller: interrupt.CallerOf(ctx)})
 }
 
 // TakeAll waits for all n bytes, keeping its place in line. It looks at ctx only if it has to wait.
@@ -101,17 +102,9 @@ func (q *Queue) TakeAll(ctx context.Context, n int) error {
 	return err
 }
 
-// ahead returns the waiter that c has to queue behind, if any. A claim of nothing waits only for charges.
-func (q *Queue) ahead(c claim) *waiter {
-	if c.left == 0 {
-		return q.line.debtor
-	}
-	return q.line.tail
-}
-
 func (q *Queue) wait(ctx context.Context, c claim) (int, error) {
 	q.lock()
-	ahead := q.ahead(c)
+	ahead := q.line.ahead(&c)
 	if ahead == nil && !q.paused && q.serve(&c, q.fullChunk, false) == 0 {
 		q.unlock()
 		return int(c.got), nil
@@ -209,6 +202,7 @@ func (q *Queue) useRate(r throttle.Rate) {
 		saveTime = max(saveTime, b.MostCredit())
 	}
 	q.published.saveTime.Store(int64(saveTime))
+	q.fullFrame = callsize.Frame(int64(r), q.budget.Burst())
 	q.fullChunk = callsize.Chunk(int64(r), q.budget.Burst())
 	if b, ok := q.budget.(ChunkScaler); ok {
 		q.fullChunk = min(q.fullChunk*b.ChunkScale(), q.budget.Burst(), callsize.MaxChunk)

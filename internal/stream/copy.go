@@ -12,8 +12,6 @@ import (
 )
 
 const (
-	// maxDatagram is the size of the largest IP datagram.
-	maxDatagram = 64 << 10
 	// maxPlainBuffer is the largest buffer of a copy whose calls have no fixed cost. More would save no CPU.
 	maxPlainBuffer = 1 << 20
 	// A write that takes slowWrite or longer halves the buffer, because a copy sees that its context has ended only
@@ -68,7 +66,7 @@ func (c *copier) run() (total int64, err error) {
 	defer c.buffer.Release()
 	defer c.otherEnd.Release()
 	var kernel *zeroCopy
-	if !c.from.datagrams && !c.to.datagrams {
+	if !c.from.datagrams() && !c.to.datagrams() && c.alignment() == 0 {
 		kernel = findZeroCopy(c)
 	}
 	for {
@@ -91,9 +89,9 @@ func (c *copier) run() (total int64, err error) {
 // bufferSize returns the size that suits the calls to both streams.
 func (c *copier) bufferSize() int {
 	switch {
-	case c.from.datagrams:
+	case c.from.datagrams():
 		return maxDatagram
-	case c.to.datagrams:
+	case c.to.datagrams():
 		return buffer.Small // a stream that is cut into datagrams keeps the size that io.Copy gives them
 	}
 	c.flow.timing.endRead(true)
@@ -113,22 +111,31 @@ func (c *copier) bufferSize() int {
 	return size
 }
 
+func (c *copier) alignment() int { return max(c.from.align, c.to.align) }
+
+// space returns the buffer for the next read, which is of the given size at most, unless it has to be aligned.
+func (c *copier) space(size int) []byte {
+	if c.from.datagrams() {
+		return c.buffer.Exactly(size)
+	}
+	p := c.buffer.UpTo(min(size, max(c.maxBuffer, buffer.Small, c.flow.minChunk)))
+	if len(p) < c.alignment() {
+		return c.buffer.Exactly(c.alignment())
+	}
+	return p[:alignDown(len(p), c.alignment())]
+}
+
 // copyBuffer makes one read, and writes what that brought.
 func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 	size := c.bufferSize()
-	var p []byte
-	if c.from.datagrams {
-		p = c.buffer.Exactly(size)
-	} else {
-		p = c.buffer.UpTo(min(size, max(c.maxBuffer, buffer.Small, c.flow.minChunk)))
-	}
+	p := c.space(size)
 	var watch stopwatch
 	watch.start()
 	n, readErr := c.read(p)
 	if n < 0 || n > len(p) {
 		return 0, false, errBadCount
 	}
-	read := callsize.Call{Bytes: n, Full: n == size, Busy: watch.lap()}
+	read := callsize.Call{Bytes: n, Full: n == alignDown(size, c.alignment()), Busy: watch.lap()}
 	if c.source != nil {
 		c.source.credit(read, read.Busy)
 	}

@@ -3,6 +3,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -23,9 +24,10 @@ var errBadCount = errors.New("throttle: the wrapped stream returned an impossibl
 
 // Settings are the result of the options of package throttle.
 type Settings struct {
-	Context  context.Context
-	MinChunk int
-	Shaping  bool
+	Context   context.Context
+	MinChunk  int
+	Alignment int
+	Shaping   bool
 }
 
 // SidesOf returns the two sides of v if it is one of package throttle's wrappers, and nil for a side that it lacks.
@@ -52,6 +54,7 @@ type flow struct {
 	traits
 	minChunk int
 	timing   timing
+	opening  opening
 	shaping  bool
 	shaper   *shape.Shaper // of the wrapped stream, or nil
 
@@ -60,6 +63,7 @@ type flow struct {
 
 func initFlow[S any](f *flow, d direction, stream S, lim facts.Limiter, s Settings) {
 	f.lim, f.traits, f.minChunk, f.shaping = facts.Of(lim), traitsOf(stream), s.MinChunk, s.Shaping
+	f.align = cmp.Or(s.Alignment, f.align)
 	f.timing.lim, f.timing.kind = f.lim.Source, kindOf(stream, d)
 	f.shaper = newShaper(f, d, stream)
 	if lim == nil {
@@ -91,8 +95,8 @@ func (f *flow) Interrupt(cause error) { f.stop.Close(cause) }
 // SetDeadline ends present and future waits at t.
 func (f *flow) SetDeadline(t time.Time) { f.stop.SetDeadline(t) }
 
-// Datagrams reports whether the stream carries messages that must not be split or cut.
-func (f *flow) Datagrams() bool { return f.datagrams }
+// Datagrams reports whether the stream may carry messages that must not be split or cut.
+func (f *flow) Datagrams() bool { return f.datagrams() }
 
 // closeFlow ends the flow's waits, and closes stream if it can be closed.
 func closeFlow[S any](f *flow, stream S) error {
@@ -114,11 +118,17 @@ func (f *flow) chunk() int { return max(1, f.lim.Chunk()) }
 
 // minCall returns the least size of a call whose bytes go on to a stream with the traits to.
 func (f *flow) minCall(to traits) int {
-	if !f.tcp && !to.tcp {
+	switch {
+	case f.tcp || to.tcp:
+		return max(f.minChunk, int(min(f.lim.State().GuessedRate, callsize.Segment)))
+	case to.file:
 		return f.minChunk
 	}
-	return max(f.minChunk, int(min(f.lim.State().GuessedRate, callsize.Segment)))
+	return max(f.minChunk, int(f.lim.State().Frame))
 }
+
+// alignment returns the multiple at which a call may be cut, if its bytes go on to a stream with the traits to.
+func (f *flow) alignment(to traits) int { return max(f.align, to.align) }
 
 // take waits for a grant of up to n bytes.
 func (f *flow) take(ctx *interrupt.Context, n int) (granted int, err error) {

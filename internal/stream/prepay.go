@@ -18,14 +18,14 @@ type plan struct {
 
 // plan decides the size of the next write, out of n bytes, to a stream with the traits to. Only a timed write can grow.
 func (f *flow) plan(n int, to traits, timed bool) plan {
-	least := f.minCall(to)
-	p := plan{step: max(f.chunk(), least)}
+	least, align := f.minCall(to), f.alignment(to)
+	p := plan{step: alignDown(max(f.chunk(), least), align)}
 	p.most = min(n, p.step)
 	if timed {
-		p.most, p.full = f.timing.part(n, p.step)
+		p.most, p.full = f.timing.part(n, p.step, align)
 	}
 	p.least = min(least, p.most)
-	if grown := p.most > p.step; grown {
+	if grown := p.most > p.step; grown || align > 0 {
 		p.least = p.most
 	}
 	return p
@@ -34,7 +34,7 @@ func (f *flow) plan(n int, to traits, timed bool) plan {
 // prepay waits for the bytes of the next write, out of n, to a stream with the traits to. It times the write only if n
 // is more than a chunk.
 func (f *flow) prepay(ctx *interrupt.Context, n int, to traits) (got int, watch stopwatch, err error) {
-	if to.datagrams {
+	if to.datagrams() {
 		return n, watch, f.prepayAll(ctx, n)
 	}
 	if n > f.chunk() && !to.socket {
@@ -52,7 +52,11 @@ func (f *flow) prepay(ctx *interrupt.Context, n int, to traits) (got int, watch 
 		if got < p.least {
 			p = f.plan(n, to, watch.running()) // the rate may have been cut during the wait
 		}
-		enough = got >= p.least || f.deadlineIsNear(&sendBy)
+		enough = got >= p.least || got >= f.alignment(to) && f.deadlineIsNear(&sendBy)
+	}
+	if aligned := alignDown(got, f.alignment(to)); got < n && aligned < got {
+		f.lim.Refund(got - aligned)
+		got = aligned
 	}
 	watch.call = callsize.Call{Bytes: got, Full: p.full, Waited: watch.lap()}
 	return got, watch, nil

@@ -60,14 +60,15 @@ func (r *Reader) readTimed(p []byte, to traits) (int, error) {
 
 // readPart reads into as much of p as one call may move, and pays. It times the call only if p is more than a chunk.
 func (f *flow) readPart(read func([]byte) (int, error), p []byte, to traits) (n int, watch stopwatch, err error) {
+	f.spendOpening(0)
 	if _, err := f.take(f.stop.Context(), 0); err != nil { // waits out a pause and unpaid charges
 		return 0, watch, err
 	}
 	step, size := f.chunk(), len(p)
 	var full bool
-	if size > step && !f.datagrams {
+	if size > max(step, f.whole) {
 		step = max(step, f.minCall(to))
-		size, full = f.timing.part(size, step)
+		size, full = f.timing.part(size, max(step, f.whole), f.alignment(to))
 		watch.start()
 	}
 	f.shaper.Before()
@@ -88,6 +89,7 @@ func (f *flow) readPart(read func([]byte) (int, error), p []byte, to traits) (n 
 // pay waits for n bytes that were read, in steps. If the wait is cut short, the limiter is charged the rest: a debt
 // kept in the wrapper would vanish with it.
 func (f *flow) pay(n, step int) error {
+	f.spendOpening(n)
 	ctx := f.stop.Context()
 	for n > 0 {
 		granted, err := f.take(ctx, min(n, step))

@@ -58,10 +58,15 @@ func (t *timing) size(smallest int) int {
 }
 
 // part returns how many of n bytes to move in the next call, and whether that is as much as the policy allows.
-func (t *timing) part(n, smallest int) (size int, full bool) {
+func (t *timing) part(n, smallest, align int) (size int, full bool) {
+	smallest = alignDown(smallest, align)
 	t.lock()
 	defer t.mu.Unlock()
-	return t.growth.Part(n, smallest), n >= t.growth.Size(smallest)
+	size = t.growth.Part(n, smallest)
+	if size < n {
+		size = alignDown(size, align)
+	}
+	return size, n >= t.growth.Size(smallest)
 }
 
 // credit tells the limiter that d, a part of the busy time of c, has just ended, unless c was a stall.

@@ -1,6 +1,8 @@
 package stream
 
 import (
+	"io/fs"
+	"math"
 	"net"
 	"strings"
 	"syscall"
@@ -8,13 +10,26 @@ import (
 	"github.com/throttle/throttle/internal/netconn"
 )
 
-// traits are the properties of a wrapped stream that decide how large its calls may be.
+// maxDatagram is the size of the largest IP datagram.
+const maxDatagram = 64 << 10
+
+// traits are the properties of a stream that decide where its calls may be cut. The zero value is the answer for a
+// stream about which nothing is known: it carries bytes, and may add a header to each call.
 type traits struct {
-	datagrams bool // splitting a write, or shortening a read, would damage a message
-	tcp       bool // each write, however small, costs the headers of a packet
-	socket    bool // it ends in a kernel socket, whose buffer makes the time of a write say nothing about its cost
+	whole  int  // a call of up to this size may be a message, which cutting would damage
+	align  int  // if positive, calls are cut only at its multiples
+	tcp    bool // each write, however small, costs the headers of a packet
+	file   bool // a file, a pipe or a terminal, which adds nothing to a call
+	socket bool // it ends in a kernel socket, whose buffer makes the time of a write say nothing about its cost
 }
 
+// file is an *os.File, or a type that embeds one.
+type file interface {
+	syscall.Conn
+	Stat() (fs.FileInfo, error)
+}
+
+// traitsOf is the one place that decides what kind of stream was wrapped. docs/guarantees.md has it as a table.
 func traitsOf[S any](stream S) traits {
 	switch r, w := SidesOf(stream); {
 	case r != nil:
@@ -22,18 +37,28 @@ func traitsOf[S any](stream S) traits {
 	case w != nil:
 		return w.traits
 	}
-	if c, ok := any(stream).(net.Conn); ok {
-		return connTraits(c)
+	switch s := any(stream).(type) {
+	case net.Conn:
+		return connTraits(s)
+	case file:
+		return traits{file: true, align: directAlignment(s)}
 	}
 	return traits{}
 }
 
 func connTraits(c net.Conn) (t traits) {
 	switch network(c) {
-	case "udp", "udp4", "udp6", "ip", "ip4", "ip6", "unixgram", "unixpacket":
-		t.datagrams = true
 	case "tcp", "tcp4", "tcp6":
 		t.tcp = true
+	case "ip", "ip4", "ip6", "unixgram", "unixpacket":
+		t.whole = math.MaxInt
+	case "udp", "udp4", "udp6":
+		// A QUIC stream has this address too, and cannot be told from a type that wraps a UDP socket. Both are safe if
+		// only the calls that are too large for a datagram are cut.
+		t.whole = maxDatagram
+		if _, ok := c.(net.PacketConn); ok {
+			t.whole = math.MaxInt
+		}
 	}
 	_, t.socket = netconn.Innermost(c).(syscall.Conn)
 	return t
@@ -49,4 +74,15 @@ func network(c net.Conn) string {
 	}
 	name, _, _ := strings.Cut(addr.Network(), ":")
 	return name
+}
+
+// datagrams reports whether the stream may carry messages.
+func (t traits) datagrams() bool { return t.whole > 0 }
+
+// alignDown returns the largest multiple of align up to n, but at least align. Zero aligns nothing.
+func alignDown(n, align int) int {
+	if align == 0 {
+		return n
+	}
+	return max(align, n-n%align)
 }

@@ -71,11 +71,16 @@ func (f *flow) refundShort(n, size int, err error) (int, error) {
 
 // writeParts passes p on to w in parts, each after it is paid for.
 func (f *flow) writeParts(ctx *interrupt.Context, w io.Writer, p []byte) (written int, err error) {
+	f.spendOpening(len(p))
+	to := f.traits
+	if len(p) > to.whole {
+		to.whole = 0 // it is no message, so its last part is none either
+	}
 	for {
 		if f.shaper != nil && len(p) > 0 {
 			f.awaitRoom(ctx)
 		}
-		granted, watch, err := f.prepay(ctx, len(p)-written, f.traits)
+		granted, watch, err := f.prepay(ctx, len(p)-written, to)
 		if err != nil {
 			return written, err
 		}

@@ -76,6 +76,7 @@ func (z *zeroCopy) move() (int64, error) {
 		z.flow.shaper.AwaitRoom()
 		z.otherEnd.AwaitRoom()
 	}
+	z.flow.spendOpening(z.ready)
 	granted, watch, err := z.flow.prepay(ctx, z.ready, z.to)
 	if err != nil {
 		return 0, err
