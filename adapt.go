@@ -18,9 +18,15 @@ import (
 //   - Smooth: chunks do not shrink as the queue grows.
 //
 // Each wait also allocates. A nil *rate.Limiter limits nothing.
-func Adapt[L ~float64, R xtime.Reservation](lim xtime.Limiter[L, R]) Limiter {
+func Adapt[L ~float64, R reservation](lim rateLimiter[L, R]) Limiter {
 	if v := reflect.ValueOf(lim); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return Chain()
 	}
-	return xtime.New(lim)
+	return xtime.New[L, R](lim)
 }
+
+// rateLimiter and reservation are the parts of *rate.Limiter and *rate.Reservation that the adapter uses.
+type (
+	rateLimiter[L ~float64, R reservation] interface{ xtime.Limiter[L, R] }
+	reservation                            interface{ xtime.Reservation }
+)
