@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cluster"
 	"github.com/throttle/throttle/internal/test/testkit"
@@ -191,6 +193,26 @@ func TestANodeThatLeavesWhileInUseJoinsAgain(t *testing.T) {
 		eachGets(t, rate, time.Second, all...)
 		testkit.OK(join(b, rate).Leave(t.Context()))
 		testkit.OK((*cluster.Limiter)(nil).Leave(t.Context()))
+	})
+}
+
+// slowToLeave is a client whose calls to leave take longer on their way than its other calls.
+type slowToLeave struct{ *bridge }
+
+func (c slowToLeave) EvalSha(ctx context.Context, sha string, keys []string, args ...any) *redis.Cmd {
+	if args[0] == "leave" {
+		time.Sleep(2 * ms)
+	}
+	return c.bridge.EvalSha(ctx, sha, keys, args...)
+}
+
+func TestANodeThatJoinsAgainDoesNotOvertakeItsCallToLeave(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		all := busy(t.Context(), slowToLeave{b}, 1, rate)
+		time.Sleep(time.Second)
+		testkit.OK(all[0].Leave(t.Context()))
+		_, total := rates(100*ms, all...)
+		testkit.Near(t, "the rate in the next 100 ms, to within a chunk and a call", total, rate, 0.11)
 	})
 }
 

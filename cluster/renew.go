@@ -20,8 +20,15 @@ type renewer struct {
 
 func (l *Limiter) startRenewer() {
 	r := &renewer{recheck: make(chan struct{}, 1), done: make(chan struct{})}
-	l.renewer.Store(r)
-	go l.renew(r)
+	previous := l.renewer.Swap(r)
+	go func() {
+		// Redis ignores a call to leave that a later call has overtaken, and the bytes that it gives back would be lost.
+		// The wait is bounded because that call may never be answered.
+		if previous != nil {
+			clock.Receive(previous.done, tick)
+		}
+		l.renew(r)
+	}()
 }
 
 func (r *renewer) wake() {
