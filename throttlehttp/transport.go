@@ -16,23 +16,35 @@ import (
 //
 // If base is an [*http.Transport], a gzip response is counted as it travels, and then decompressed as base would have
 // done. What any other base decompresses is counted after that.
+//
+// An HTTP/2 server may send a whole stream window, by default 4 MiB, ahead of the reader. With a nil base, an https
+// request under a low read limit therefore goes through a copy of http.DefaultTransport whose window is about a second
+// of the rate. A response keeps its window, and gets at most that in each round trip even if the limit is raised.
+// Any other base is used as it is, also http.DefaultTransport when it is passed by name.
 func NewTransport(base http.RoundTripper, limits func(*http.Request) (read, write throttle.Limiter)) http.RoundTripper {
+	var windows *windowSet
 	if base == nil {
 		base = http.DefaultTransport
+		windows = windowSetOf(base)
 	}
 	if limits == nil {
 		return base
 	}
-	return &transport{base, limits}
+	return &transport{base, windows, limits}
 }
 
 type transport struct {
-	base   http.RoundTripper
-	limits func(*http.Request) (read, write throttle.Limiter)
+	base    http.RoundTripper
+	windows *windowSet // nil if base is used as it is
+	limits  func(*http.Request) (read, write throttle.Limiter)
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	read, write := t.limits(req)
+	base := t.base
+	if t.windows != nil {
+		base = t.windows.choose(req, read)
+	}
 	out := *req
 	out.Body = limitBody(req.Context(), req.Body, write)
 	if req.GetBody != nil {
@@ -42,12 +54,12 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	// Base leaves a response compressed if the request asked for that itself.
-	askGzip := read != nil && addsGzip(t.base, req)
+	askGzip := read != nil && addsGzip(base, req)
 	if askGzip {
 		out.Header = req.Header.Clone()
 		out.Header.Set("Accept-Encoding", "gzip")
 	}
-	resp, err := t.base.RoundTrip(&out)
+	resp, err := base.RoundTrip(&out)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +77,12 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // CloseIdleConnections is what http.Client looks for.
-func (t *transport) CloseIdleConnections() { (&http.Client{Transport: t.base}).CloseIdleConnections() }
+func (t *transport) CloseIdleConnections() {
+	(&http.Client{Transport: t.base}).CloseIdleConnections()
+	if t.windows != nil {
+		t.windows.closeIdleConnections()
+	}
+}
 
 type halfCloser interface {
 	io.ReadWriteCloser
