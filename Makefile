@@ -13,13 +13,14 @@ test:
 # Simulations switch between goroutines all the time, which costs least on one thread.
 test-plain:
 	go test -cpu 1 $(OVERLAP) ./...
-	go -C interop test $(OVERLAP) ./...
+	go -C interop test $(OVERLAP) .
 
 # The tests in cmd/throttle itself only drive a binary that is built without the detector, so it would see nothing.
 test-race-short:
 	go test -race -short $(OVERLAP) $$(go list ./... | grep -v '/cmd/throttle$$')
-	go -C interop test -race -short $(OVERLAP) ./...
+	go -C interop test -race -short $(OVERLAP) .
 
+# Only this runs interop/multiplexed, which links gRPC and quic-go and waits for keep-alive pings.
 test-race:
 	scripts/with-redis go test -race $(OVERLAP) ./...
 	go -C interop test -race $(OVERLAP) ./...

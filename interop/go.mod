@@ -7,12 +7,21 @@ require (
 	github.com/google/go-cmp v0.7.0
 	github.com/pelletier/go-toml/v2 v2.2.4
 	github.com/pierrec/lz4/v4 v4.1.27
+	github.com/quic-go/quic-go v0.60.0
 	github.com/throttle/throttle v0.0.0-00010101000000-000000000000
 	github.com/spf13/pflag v1.0.5
-	golang.org/x/net v0.38.0
+	golang.org/x/net v0.55.0
+	google.golang.org/grpc v1.81.1
+	google.golang.org/protobuf v1.36.11
 	gopkg.in/yaml.v3 v3.0.1
 )
 
-require golang.org/x/sys v0.31.0 // indirect
+require (
+	github.com/kr/text v0.2.0 // indirect
+	golang.org/x/crypto v0.51.0 // indirect
+	golang.org/x/sys v0.45.0 // indirect
+	golang.org/x/text v0.37.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20260226221140-a57be14db171 // indirect
+)
 
 replace github.com/throttle/throttle => ../
