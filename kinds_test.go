@@ -24,21 +24,37 @@ type udpStore struct{ tcpStore }
 
 func (udpStore) LocalAddr() net.Addr { return &net.UDPAddr{} }
 
-func TestOnlyCallsTooLargeForADatagramAreCutOnAUDPAddress(t *testing.T) {
+func TestOnlyCallsTooLargeForAPacketAreCutOnAUDPAddress(t *testing.T) {
 	for size, want := range map[int][]int{
-		65_000:  {65_000},
-		100_000: slices.Repeat([]int{10_000}, 10),
+		9000:   {9000},
+		32_000: slices.Repeat([]int{1000}, 32),
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			s, lim := &store{cost: roundTrip(0)}, newBucket(throttle.MB)
+			s, lim := &store{cost: roundTrip(0)}, newBucket(100*throttle.KB)
 			c := throttle.NewConn(udpStore{tcpStore{store: s}}, lim, lim)
 			testkit.Must(c.Write(scratch[:size]))
 			if diff := cmp.Diff(want, s.sizes); diff != "" {
 				t.Errorf("a write of %d bytes: %s", size, diff)
 			}
-			testkit.Near(t, "read", testkit.Must(c.Read(scratch[:size])), min(size, 64*throttle.KiB), 0)
+			testkit.Near(t, "read", testkit.Must(c.Read(scratch[:size])), 9000, 0)
 		})
 	}
+}
+
+func TestATypeThatEmbedsAUDPSocketKeepsLargeDatagramsWhole(t *testing.T) {
+	type inner struct{ net.Conn }
+	far := testkit.Must(net.ListenPacket("udp", "127.0.0.1:0"))
+	defer func() { testkit.OK(far.Close()) }()
+	near, lim := testkit.Must(net.Dial("udp", far.LocalAddr().String())), newBucket(500*throttle.KB)
+	c := throttle.NewConn(&struct{ inner }{inner{struct{ net.Conn }{near}}}, lim, lim)
+	defer func() { testkit.OK(c.Close()) }()
+
+	p := make([]byte, 9100)
+	testkit.Must(c.Write(p))
+	n, from, err := far.ReadFrom(p)
+	testkit.OK(err)
+	testkit.Must(far.WriteTo(p[:n], from))
+	testkit.Near(t, "bytes that came back", testkit.Must(c.Read(p)), len(p), 0)
 }
 
 func TestCallsToAnUnknownStreamLeaveRoomForItsHeaders(t *testing.T) {

@@ -10,8 +10,12 @@ import (
 	"github.com/throttle/throttle/internal/netconn"
 )
 
-// maxDatagram is the size of the largest IP datagram.
-const maxDatagram = 64 << 10
+const (
+	// maxDatagram is the size of the largest IP datagram.
+	maxDatagram = 64 << 10
+	// maxPacket is the size of a jumbo frame. Few protocols send a datagram that has to be fragmented even there.
+	maxPacket = 9000
+)
 
 // traits are the properties of a stream that decide where its calls may be cut. The zero value is the answer for a
 // stream about which nothing is known: it carries bytes, and may add a header to each call.
@@ -53,10 +57,10 @@ func connTraits(c net.Conn) (t traits) {
 	case "ip", "ip4", "ip6", "unixgram", "unixpacket":
 		t.whole = math.MaxInt
 	case "udp", "udp4", "udp6":
-		// A QUIC stream has this address too, and cannot be told from a type that wraps a UDP socket. Both are safe if
-		// only the calls that are too large for a datagram are cut.
-		t.whole = maxDatagram
-		if _, ok := c.(net.PacketConn); ok {
+		// A QUIC or KCP stream has this address too. What does not show its UDP socket may be either, and both work if
+		// only the calls that are too large for a packet are cut.
+		t.whole = maxPacket
+		if netconn.IsPacketConn(c) {
 			t.whole = math.MaxInt
 		}
 	}
