@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/internal/callsize"
 )
 
 // NewTransport returns a RoundTripper that sends requests through base, with the response's body limited by read and
@@ -30,13 +31,14 @@ func NewTransport(base http.RoundTripper, limits func(*http.Request) (read, writ
 	if limits == nil {
 		return base
 	}
-	return &transport{base, windows, limits}
+	return &transport{base: base, windows: windows, limits: limits}
 }
 
 type transport struct {
 	base    http.RoundTripper
 	windows *windowSet // nil if base is used as it is
 	limits  func(*http.Request) (read, write throttle.Limiter)
+	latency callsize.Latency
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -59,7 +61,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		out.Header = req.Header.Clone()
 		out.Header.Set("Accept-Encoding", "gzip")
 	}
-	resp, err := base.RoundTrip(&out)
+	resp, err := t.timedRoundTrip(base, &out, read, write)
 	if err != nil {
 		return nil, err
 	}
