@@ -20,6 +20,23 @@ import (
 // last call. During an io.Copy, the bare socket or file at the other end is shaped too.
 func WithShaping() Option { return func(s *settings) { s.Shaping = true } }
 
+// Shaped reports for each direction whether the kernel keeps the limit too, as of its last call; see [WithShaping].
+// It is false without that option, while no rate is known, and where shaping cannot apply:
+//
+//   - on systems other than Linux, and on streams other than plain TCP;
+//   - if a wrapper hides the socket, as struct{ net.Conn } does. Give it a method NetConn() net.Conn;
+//   - for reads, before Linux 5.14, and while the rate needs a window above net.core.rmem_max.
+//
+// It speaks of this socket alone. If the peer is a proxy, that proxy's other connection is not shaped.
+func (t *ThrottledConn) Shaped() (read, write bool) { return t.rw.in.Shaped(), t.rw.out.Shaped() }
+
+// Shaped is [ThrottledConn.Shaped] for the source. It says nothing of the other end of an io.Copy.
+func (t *ThrottledReader) Shaped() bool { return t.in.Shaped() }
+
+// Shaped is [ThrottledConn.Shaped] for the destination, which may also be a regular file, unless that is on overlayfs,
+// ZFS, tmpfs or ramfs. It says nothing of the other end of an io.Copy.
+func (t *ThrottledWriter) Shaped() bool { return t.out.Shaped() }
+
 // ShapingControl makes the first receive window of a TCP socket small, so that the peer cannot send far ahead of the
 // limit at the start. It fits the Control field of net.Dialer and net.ListenConfig; wrap the connections with
 // [WithShaping] afterwards. With that option, [NewListener] and a nil dial of [NewDialFunc] do this themselves.

@@ -20,10 +20,11 @@ type writeback struct {
 
 func (*writeback) interval() time.Duration { return writebackEvery }
 
-func (w *writeback) adjust(limit int64, recent traffic) {
+func (w *writeback) adjust(limit int64, recent traffic) bool {
 	w.dirty += recent.bytes
 	if limit != facts.Unlimited && w.dirty >= pageSize {
 		w.start()
 		w.dirty = 0
 	}
+	return limit != facts.Unlimited
 }

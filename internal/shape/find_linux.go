@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"syscall"
 	"time"
 
@@ -35,7 +36,7 @@ func Receiving(c syscall.Conn, source Source) *Shaper {
 	return newShaper(r, source)
 }
 
-// Writing returns a Shaper for writes to a regular file, or nil if c is none.
+// Writing returns a Shaper for writes to a regular file, or nil if c is none or its writeback cannot be started.
 func Writing(c syscall.Conn, source Source) *Shaper {
 	f, ok := c.(interface{ Stat() (fs.FileInfo, error) })
 	if !ok {
@@ -46,10 +47,19 @@ func Writing(c syscall.Conn, source Source) *Shaper {
 		return nil
 	}
 	raw, err := c.SyscallConn()
-	if err != nil {
+	if err != nil || !hasWriteback(raw) {
 		return nil
 	}
 	return newShaper(&writeback{start: func() { _ = raw.Control(startWriteback) }}, source)
+}
+
+// hasWriteback reports whether sync_file_range has an effect on a file. It succeeds also where it has none: tmpfs and
+// ramfs have no disk, overlayfs keeps the pages in a file of the layer below, and ZFS keeps them in a cache of its own.
+func hasWriteback(file syscall.RawConn) bool {
+	const tmpfs, ramfs, overlayfs, zfs = 0x01021994, 0x858458f6, 0x794c7630, 0x2fc12fc1
+	var system syscall.Statfs_t
+	_ = file.Control(func(fd uintptr) { _ = syscall.Fstatfs(int(fd), &system) })
+	return !slices.Contains([]uint32{tmpfs, ramfs, overlayfs, zfs}, uint32(system.Type))
 }
 
 // ShrinkFirstWindow makes the first receive window of a TCP socket small. Call it before connecting, or on a listener.

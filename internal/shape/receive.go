@@ -77,11 +77,11 @@ func setLock(s socket, lock bool) bool {
 // interval is at least a round trip, since a window arrives in one burst.
 func (r *receiver) interval() time.Duration { return max(minInterval, r.rtt) }
 
-func (r *receiver) adjust(limit int64, recent traffic) {
+func (r *receiver) adjust(limit int64, recent traffic) bool {
 	info, ok := r.info()
 	if limit == facts.Unlimited || !ok {
 		r.handBack(0)
-		return
+		return false
 	}
 	r.measure(limit, recent, info)
 	present := r.window
@@ -100,6 +100,7 @@ func (r *receiver) adjust(limit int64, recent traffic) {
 		r.set(windowClamp, 2*window)
 		r.window, r.handedBack = window, false
 	}
+	return r.window != 0
 }
 
 // measure updates the rate and the round trip. While the limit binds, both are slow to rise: a burst would otherwise

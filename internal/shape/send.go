@@ -53,12 +53,12 @@ func newSender(s socket, layered bool) *sender {
 
 func (*sender) interval() time.Duration { return backlogTime }
 
-func (s *sender) adjust(limit int64, recent traffic) {
+func (s *sender) adjust(limit int64, recent traffic) bool {
 	info, ok := s.info()
 	if limit == facts.Unlimited || !ok {
 		s.pace.reset(s, -1)
 		s.backlog.reset(s, 0)
-		return
+		return false
 	}
 	pace := float64(limit) * headroom
 	if s.layered && recent.bytes > 0 {
@@ -71,4 +71,5 @@ func (s *sender) adjust(limit int64, recent traffic) {
 		s.pace.reset(s, -1)
 	}
 	s.backlog.update(s, max(recent.rate(limit)*backlogTime.Seconds(), float64(2*info.sendSegment)), 0.25)
+	return s.pace.value != 0
 }

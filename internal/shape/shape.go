@@ -17,8 +17,8 @@ import (
 type policy interface {
 	// interval is how long to measure between two adjustments.
 	interval() time.Duration
-	// adjust follows the limit, given the traffic since the last adjustment.
-	adjust(limit int64, recent traffic)
+	// adjust follows the limit, given the traffic since the last adjustment. It reports whether the kernel now keeps it.
+	adjust(limit int64, recent traffic) (kept bool)
 }
 
 // traffic is what a stream moved in some time.
@@ -44,6 +44,7 @@ type Shaper struct {
 	mu     sync.Mutex
 	policy policy
 	limit  int64 // at the last adjustment; zero before the first
+	kept   bool  // the result of the last adjustment
 	waits  int64 // the limiter's State.Waits at the last adjustment
 	since  time.Time
 	recent traffic
@@ -53,6 +54,16 @@ func newShaper(p policy, source Source) *Shaper {
 	s := &Shaper{source: source, policy: p, since: clock.Now()}
 	s.Before()
 	return s
+}
+
+// Kept returns the limit that the kernel has kept since the last adjustment. It reports false if there is none.
+func (s *Shaper) Kept() (limit int64, ok bool) {
+	if s == nil {
+		return 0, false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.limit, s.kept
 }
 
 // AwaitRoom waits until the backlog of a sending socket is small, or until a write would fail. Call it before paying
@@ -84,7 +95,7 @@ func (s *Shaper) step(state facts.State) {
 	// A period limiter spends its whole budget in a moment, so also adjust after two intervals' worth of bytes.
 	interval := s.policy.interval()
 	if changed || s.recent.elapsed >= interval || float64(s.recent.bytes) >= 2*float64(limit)*interval.Seconds() {
-		s.policy.adjust(limit, s.recent)
+		s.kept = s.policy.adjust(limit, s.recent)
 		s.limit, s.waits, s.since, s.recent = limit, state.Waits, now, traffic{}
 	}
 }

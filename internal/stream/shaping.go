@@ -15,8 +15,8 @@ func newShaper[S any](f *flow, d direction, stream S) *shape.Shaper {
 	}
 	bare, layered := any(stream), false
 	if c, ok := bare.(net.Conn); ok {
-		if isShaped(c, d) {
-			return nil
+		if shaperIn(c, d) != nil {
+			return nil // two would undo each other's options
 		}
 		_, layered = c.(netconn.Wrapper)
 		bare = netconn.Innermost(c)
@@ -36,16 +36,35 @@ func newShaper[S any](f *flow, d direction, stream S) *shape.Shaper {
 	return nil
 }
 
-// isShaped reports whether a wrapper in c already shapes the direction. Two would undo each other's options.
-func isShaped(c net.Conn, d direction) bool {
+// shaperIn returns the shaper that a wrapper in c has for the direction, or nil.
+func shaperIn(c net.Conn, d direction) *shape.Shaper {
 	for {
-		if r, w := SidesOf(c); r != nil && d == reading && r.shaper != nil || w != nil && d == writing && w.shaper != nil {
-			return true
+		switch r, w := SidesOf(c); {
+		case d == reading && r != nil && r.shaper != nil:
+			return r.shaper
+		case d == writing && w != nil && w.shaper != nil:
+			return w.shaper
 		}
 		wrapper, ok := c.(netconn.Wrapper)
 		if !ok {
-			return false
+			return nil
 		}
 		c = wrapper.NetConn()
 	}
+}
+
+// Shaped reports whether the kernel keeps the limit on the source.
+func (r *Reader) Shaped() bool { return isShaped(&r.flow, reading, r.src) }
+
+// Shaped reports whether the kernel keeps the limit on the destination.
+func (w *Writer) Shaped() bool { return isShaped(&w.flow, writing, w.dst) }
+
+func isShaped[S any](f *flow, d direction, stream S) bool {
+	if c, ok := any(stream).(net.Conn); ok && f.shaper == nil {
+		// A wrapper further in sets the options for its own limit, which serves only if that is no higher.
+		limit, kept := shaperIn(c, d).Kept()
+		return kept && limit <= f.lim.State().KnownRate
+	}
+	_, kept := f.shaper.Kept()
+	return kept
 }
