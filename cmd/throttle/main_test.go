@@ -17,6 +17,9 @@ import (
 // pollEvery is how often the command looks at a rate file and for pauses.
 const pollEvery = 200 * time.Millisecond
 
+// stamp matches the time that starts each line of a log.
+const stamp = `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d) `
+
 // binary is the path of the command under test. TestMain builds one unless the environment names it.
 var binary = os.Getenv("THROTTLE_TEST_BINARY")
 

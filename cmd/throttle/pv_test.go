@@ -82,12 +82,12 @@ func TestAnUnattendedJobLogsPlainLines(t *testing.T) {
 	limit := testkit.File(t, []byte("1kB"))
 	cmd := command(t, "-f", "-i0.1", "-N", "job", "--rate-file", limit, testkit.File(t, testkit.Data(1<<20)))
 	stderr := background(t, cmd)
-	stderr.await(t, `^job: limit: 1kB/s \(8.00 kbit/s\)\njob: \S+ of 1.00MiB 0% 0:00:\d\d \S+/s \S+ left\n`)
+	stderr.await(t, `^`+stamp+`job: limit: 1kB/s \(8.00 kbit/s\)\n`+stamp+`job: \S+ of 1.00MiB 0% 0:00:\d\d \S+/s \S+ left\n`)
 	testkit.OK(os.WriteFile(limit, []byte("Paused\r\n"), 0o600))
-	stderr.await(t, "\njob: limit: paused\n")
+	stderr.await(t, "\n"+stamp+"job: limit: paused\n")
 	testkit.OK(os.WriteFile(limit, []byte("off"), 0o600))
 	testkit.OK(cmd.Wait())
-	stderr.await(t, `\njob: limit: off\n(.*\n)*job: copied 1.00MiB in 0:00:\d\d at \S+/s\n$`)
+	stderr.await(t, `\n`+stamp+`job: limit: off\n(.*\n)*`+stamp+`job: copied 1.00MiB in 0:00:\d\d at \S+/s\n$`)
 	if regexp.MustCompile(`[^\n -~]`).MatchString(stderr.String()) {
 		t.Errorf("there are control characters in %q", stderr)
 	}
@@ -103,7 +103,7 @@ func TestWaitShowsNothingBeforeTheFirstByte(t *testing.T) {
 		t.Errorf("it said %q", stderr)
 	}
 	testkit.Must(in.Write([]byte("x")))
-	stderr.await(t, "^limit: 1MiB/s.*\n1B ")
+	stderr.await(t, "^"+stamp+"limit: 1MiB/s.*\n"+stamp+"1B ")
 }
 
 func TestAPauseThatHoldsAJobUpGetsOneLine(t *testing.T) {

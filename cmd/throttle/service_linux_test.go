@@ -137,7 +137,7 @@ func TestSIGUSR1PrintsThePresentLine(t *testing.T) {
 	stderr := background(t, cmd)
 	testkit.Eventually(t, "bytes arrive", func() bool { return out.String() != "" })
 	testkit.OK(cmd.Process.Signal(syscall.SIGUSR1))
-	stderr.await(t, `^\S+ of 1.00MiB \d% 0:00:\d\d \S+/s \S+ left\n$`)
+	stderr.await(t, `^`+stamp+`\S+ of 1.00MiB \d% 0:00:\d\d \S+/s \S+ left\n$`)
 }
 
 func TestABlockDeviceHasASize(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 )
 
 // screen is standard error: whole lines, and below them a status line that is redrawn in place.
@@ -17,15 +18,30 @@ var screen struct {
 	drawn int // the length of the status line on the screen
 }
 
-// Say prints a line in place of the status line, which comes back below it at its next redraw.
+// Stderr is standard error, on which a write fails without ending the program if the reader has gone.
+var Stderr = survivingStderr()
+
+// needsTime is set if standard error is a log that does not record the time of each line by itself.
+var needsTime = !IsTerminal(os.Stderr) && !isJournal(os.Stderr)
+
+// Say prints a message as Print does. In a log, it starts with the time.
 func Say(line string) {
+	if needsTime {
+		line = time.Now().Format(time.RFC3339) + " " + line
+	}
+	Print(line)
+}
+
+// Print prints a line as it is, in place of the status line, which comes back below it at its next redraw. A line that
+// cannot be written is dropped.
+func Print(line string) {
 	screen.Lock()
 	defer screen.Unlock()
 	if screen.drawn > 0 && mayDraw(os.Stderr) {
 		line = "\r" + strings.Repeat(" ", screen.drawn) + "\r" + line
 	}
 	screen.drawn = 0
-	_, _ = fmt.Fprintln(os.Stderr, line)
+	_, _ = fmt.Fprintln(Stderr, line)
 }
 
 // Draw replaces the status line, and ends it with "\r" to draw again or with "\n" to leave it there. It never moves the
@@ -37,7 +53,7 @@ func Draw(line, end string) {
 		screen.drawn = 0
 		return
 	}
-	_, _ = fmt.Fprint(os.Stderr, "\r"+line+end)
+	_, _ = fmt.Fprint(Stderr, "\r"+line+end)
 	screen.drawn = len(line)
 	if end == "\n" {
 		screen.drawn = 0
@@ -50,7 +66,8 @@ var credentials = regexp.MustCompile(`:\S*@`)
 
 // Warn prints an error as one line, with any password hidden.
 func Warn(err error) {
-	Say("throttle: " + credentials.ReplaceAllStringFunc(err.Error(), func(found string) string {
+	text := strings.ReplaceAll(err.Error(), "\n", "; ") // errors.Join puts each error on a line of its own
+	Say("throttle: " + credentials.ReplaceAllStringFunc(text, func(found string) string {
 		if found == ":PASSWORD@" {
 			return found
 		}

@@ -2,9 +2,11 @@ package limit
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
+	"github.com/throttle/throttle/internal/facts"
 )
 
 // describe shows a limit in bytes and in bits, so that a mix-up of the two is seen at once.
@@ -24,4 +26,21 @@ func describeLimit(rate throttle.Rate, paused, lines bool) string {
 		return fmt.Sprintf("%d lines/s", int64(rate))
 	}
 	return describe(rate, paused)
+}
+
+// State returns one line with the limit that each limiter has now, such as "up: off; down: 1MB/s (8.00 Mbit/s)". Call it
+// after the limiters have been started.
+func (f *Flags) State() string {
+	var parts []string
+	for _, set := range f.started {
+		for _, name := range set.names {
+			lim := set.limiters[name]
+			rate := throttle.Rate(facts.Of(lim).State().KnownRate)
+			if n, ok := lim.(node); ok {
+				name, rate = name+" for all nodes", n.shared.Rate()
+			}
+			parts = append(parts, name+": "+describeLimit(rate, IsPaused(lim), f.CountsLines))
+		}
+	}
+	return strings.Join(parts, "; ")
 }

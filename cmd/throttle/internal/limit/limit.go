@@ -34,6 +34,8 @@ type Flags struct {
 	redisFlags
 	fallback  string
 	announcer *announcer
+	file      *rateFile  // nil without --rate-file
+	started   []limitSet // for State
 }
 
 // Define adds the flags to a set.
@@ -86,7 +88,8 @@ func (f *Flags) plan() (plan, error) {
 		return plan{}, err
 	}
 	if f.flags.Changed("rate-file") {
-		return watch(f.rateFile)
+		f.file = &rateFile{path: f.rateFile, changes: make(chan *timetable.Timetable)}
+		return f.file.watch()
 	}
 	table, err := parseLimit(f.rate)
 	return plan{table: table}, err
@@ -136,6 +139,7 @@ func (f *Flags) start(p plan, names ...string) (map[string]Limiter, error) {
 	} else if err := all.SetRate(rate); err != nil {
 		return nil, err
 	}
+	f.started = append(f.started, all)
 	go p.steer(all)
 	return all.limiters, nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
@@ -14,32 +15,67 @@ import (
 // The file is read by name each time, which also follows editors and symbolic links that replace it.
 const pollEvery = 200 * time.Millisecond
 
-// watch reads a rate file, and goes on doing so.
-func watch(path string) (plan, error) {
-	current := readRateFile(path)
-	table, err := current.parse(path)
+// A rateFile turns the changes of a file into timetables.
+type rateFile struct {
+	path    string
+	changes chan *timetable.Timetable
+
+	mu      sync.Mutex
+	current reading // the last one that was applied or refused
+}
+
+// watch reads the file, and goes on doing so.
+func (r *rateFile) watch() (plan, error) {
+	r.current = readRateFile(r.path)
+	table, err := r.current.parse(r.path)
 	if err != nil {
 		return plan{}, err
 	}
-	changes := make(chan *timetable.Timetable)
-	go func() {
-		last := current
-		for range time.Tick(pollEvery) {
-			// A change counts when it is seen twice, so that a file that is half written does not.
-			before := last
-			last = readRateFile(path)
-			if last != before || last == current {
-				continue
-			}
-			current = last
-			if table, err := current.parse(path); err != nil {
-				console.Warn(fmt.Errorf("%w; keeping the current limit", err))
-			} else {
-				changes <- table
-			}
+	go r.poll(r.current)
+	return plan{table, r.changes}, nil
+}
+
+func (r *rateFile) poll(last reading) {
+	for range time.Tick(pollEvery) {
+		r.mu.Lock()
+		before := last
+		last = readRateFile(r.path)
+		// A change counts when it is seen twice, so that a file that is half written does not.
+		if last == before && last != r.current {
+			r.apply(last)
 		}
-	}()
-	return plan{table, changes}, nil
+		r.mu.Unlock()
+	}
+}
+
+// reload applies what the file holds now, as apply does.
+func (r *rateFile) reload() *timetable.Timetable {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.apply(readRateFile(r.path))
+}
+
+// apply passes on the timetable of a reading, and returns it. For a bad reading it warns, and returns nil.
+func (r *rateFile) apply(next reading) *timetable.Timetable {
+	r.current = next
+	table, err := next.parse(r.path)
+	if err != nil {
+		console.Warn(fmt.Errorf("%w; keeping the current limit", err))
+		return nil
+	}
+	r.changes <- table
+	return table
+}
+
+// Reload reads the rate file again at once, and prints one line that says what applies. Call it after the limiters have
+// been started.
+func (f *Flags) Reload() {
+	if f.file == nil {
+		console.Say("nothing to reload without --rate-file; " + f.State())
+	} else if table := f.file.reload(); table != nil {
+		rate, paused := table.At(time.Now())
+		console.Say(fmt.Sprintf("reloaded %q: %s", f.rateFile, describeLimit(rate, paused, f.CountsLines)))
+	}
 }
 
 // A reading is the text of a rate file, or why there is none.

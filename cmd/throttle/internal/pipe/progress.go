@@ -110,7 +110,7 @@ func (p *progress) report(s style, end string) {
 	case plain:
 		console.Say(p.plain())
 	case numbers:
-		console.Say(p.number())
+		console.Print(p.number())
 	}
 }
 
