@@ -13,13 +13,13 @@ import (
 	"github.com/throttle/throttle/throttlehttp"
 )
 
-// A farServer takes a request, and answers after a delay with a body of the given size.
-type farServer struct {
+// A slowServer takes a request, and answers after a delay with a body of the given size.
+type slowServer struct {
 	delay time.Duration
 	size  int64
 }
 
-func (s *farServer) RoundTrip(req *http.Request) (*http.Response, error) {
+func (s *slowServer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Body != nil {
 		testkit.Must(io.Copy(io.Discard, req.Body))
 	}
@@ -36,7 +36,7 @@ func exchange(c *http.Client, upload int64) {
 	testkit.OK(resp.Body.Close())
 }
 
-func farClient(s *farServer, read, write throttle.Limiter) *http.Client {
+func slowClient(s *slowServer, read, write throttle.Limiter) *http.Client {
 	return &http.Client{Transport: throttlehttp.NewTransport(s, func(*http.Request) (_, _ throttle.Limiter) { return read, write })}
 }
 
@@ -45,7 +45,7 @@ func TestRequestsToAFarServerGetTheRate(t *testing.T) {
 		"downloads": {0, 300_000}, "uploads": {300_000, 0}, "uploads of more than a second": {1_500_000, 0},
 	} {
 		testkit.Virtual(t, name, func(t *testing.T) {
-			client := farClient(&farServer{200 * time.Millisecond, c.down}, bucket.MustNew(throttle.MB), bucket.MustNew(throttle.MB))
+			client := slowClient(&slowServer{200 * time.Millisecond, c.down}, bucket.MustNew(throttle.MB), bucket.MustNew(throttle.MB))
 			took := testkit.Timed(func() {
 				for range 50 {
 					exchange(client, c.up)
@@ -62,8 +62,8 @@ func TestAStallOrALongPollEarnsOnlyTheBurst(t *testing.T) {
 		"a long poll": {30 * time.Second, 30 * time.Second},
 	} {
 		testkit.Virtual(t, name, func(t *testing.T) {
-			lim, server := bucket.MustNew(throttle.MB), new(farServer)
-			client := farClient(server, lim, lim)
+			lim, server := bucket.MustNew(throttle.MB), new(slowServer)
+			client := slowClient(server, lim, lim)
 			for _, server.delay = range delays {
 				exchange(client, 1)
 			}
