@@ -101,6 +101,7 @@ func TestAPlainRequestArrivesAsItWasSent(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header()["Content-Type"] = nil
+		r.Header.Del("Via")
 		_, _ = fmt.Fprintln(w, r.Host, r.RequestURI, r.Header)
 	}))
 	defer server.Close()

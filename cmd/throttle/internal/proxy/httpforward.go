@@ -21,26 +21,30 @@ var errUpgraded = errors.New("the connection was upgraded")
 
 // forward passes on a plain request as it is.
 func (p *httpProxy) forward(w http.ResponseWriter, r *http.Request) {
+	if err := checkForwardable(r); err != nil {
+		http.Error(w, "throttle: "+err.Error(), http.StatusBadRequest)
+		return
+	}
+	leaveContinueToTarget(w, r)
+	if r.ContentLength < 0 && r.Trailer == nil {
+		r.Trailer = http.Header{} // so that the copies of r also get trailers that were not declared
+	}
 	if r.ContentLength != 0 {
 		ctx, finish := p.trackUpload(r.Context())
 		defer finish()
 		r = r.WithContext(ctx)
 	}
-	var target *targetConn
-	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { target = info.Conn.(*targetConn) }}
+	var target *targetConn // nil under TLS, where checkForwardable allows no upgrade
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { target, _ = info.Conn.(*targetConn) }}
 	r = r.WithContext(httptrace.WithClientTrace(r.Context(), trace))
-	w.Header()["Content-Type"] = nil // or the server would guess one
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	(&httputil.ReverseProxy{
-		Rewrite: func(pr *httputil.ProxyRequest) { // it undoes the cleaning that suits a reverse proxy
-			pr.Out.URL.RawQuery = pr.In.URL.RawQuery
-			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-				pr.Out.Header[name] = pr.In.Header[name]
-			}
-		},
+		Rewrite: restoreRequest,
 		// ReverseProxy would relay an upgraded connection itself, but it ends a cut stream with an ordinary close.
 		ModifyResponse: func(response *http.Response) error {
+			addVia(response.Header, response.Proto)
 			if !isUpgrade(response) {
+				w.Header()["Content-Type"], w.Header()["Date"] = nil, nil // or the server adds those that are missing
 				return nil
 			}
 			p.upgrade(w, r, response, target)

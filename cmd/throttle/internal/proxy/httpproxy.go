@@ -24,7 +24,7 @@ type httpProxy struct {
 
 type clientKey struct{}
 
-func clientOf(ctx context.Context) *net.TCPConn { return ctx.Value(clientKey{}).(*net.TCPConn) }
+func clientOf(ctx context.Context) *net.TCPConn { return ctx.Value(clientKey{}).(*clientConn).TCPConn }
 
 func newHTTPProxy(s *service) *httpProxy {
 	p := &httpProxy{service: s, password: rand.Text()}
@@ -53,11 +53,15 @@ func (p *httpProxy) serve(ctx context.Context, ln net.Listener) {
 		ConnContext:       func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, clientKey{}, c) },
 		ConnState: func(c net.Conn, state http.ConnState) {
 			if state == http.StateClosed {
-				p.release(c)
+				p.release(c.(*clientConn).TCPConn)
 			}
 		},
+		DisableGeneralOptionsHandler: true, // it would answer "OPTIONS *" in the target's place
 	}
-	_ = server.Serve(acceptFunc{ln, func() (net.Conn, error) { return p.accept(ctx, ln) }})
+	_ = server.Serve(acceptFunc{ln, func() (net.Conn, error) {
+		c, err := p.accept(ctx, ln)
+		return &clientConn{TCPConn: c}, err
+	}})
 }
 
 // An acceptFunc is a listener whose Accept is replaced.
