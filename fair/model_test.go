@@ -48,10 +48,18 @@ type treeNode struct {
 
 func (n *treeNode) isLimit() bool { return n.kind == bucketNode || n.kind == periodNode }
 
+// A phase is the state of a tree while it is measured.
+type phase struct {
+	inPause bool
+	// fromBurst is the bytes a second that each limit granted out of its saved burst. A limit just below its fair rate
+	// can spend that only at the difference between the two, which may take any length of time.
+	fromBurst map[*treeNode]float64
+}
+
 // demand returns the bytes a second that n would move if nothing above it set a limit.
-func (n *treeNode) demand(inPause bool) float64 {
+func (n *treeNode) demand(p phase) float64 {
 	switch {
-	case n.pauses && inPause:
+	case n.pauses && p.inPause:
 		return 0
 	case n.kind == bulkNode || n.kind == timingOutNode:
 		return math.Inf(1)
@@ -60,41 +68,41 @@ func (n *treeNode) demand(inPause bool) float64 {
 	}
 	var sum float64
 	for _, child := range n.children {
-		sum += child.demand(inPause)
+		sum += child.demand(p)
 	}
 	if n.isLimit() {
-		return min(sum, float64(n.rate))
+		return min(sum, float64(n.rate)+p.fromBurst[n])
 	}
 	return sum
 }
 
 // fairRates returns the bytes a second that each node of the tree should get.
-func fairRates(root *treeNode, inPause bool) map[*treeNode]float64 {
+func fairRates(root *treeNode, p phase) map[*treeNode]float64 {
 	rates := map[*treeNode]float64{}
 	var divide func(n *treeNode, rate float64)
 	divide = func(n *treeNode, rate float64) {
 		rates[n] = rate
-		perWeight := ratePerWeight(n.children, rate, inPause)
+		perWeight := ratePerWeight(n.children, rate, p)
 		for _, child := range n.children {
-			divide(child, min(child.demand(inPause), perWeight*child.modelWeight()))
+			divide(child, min(child.demand(p), perWeight*child.modelWeight()))
 		}
 	}
-	divide(root, root.demand(inPause))
+	divide(root, root.demand(p))
 	return rates
 }
 
 func (n *treeNode) modelWeight() float64 { return float64(max(1, n.weight)) }
 
 // ratePerWeight returns what one unit of weight gets among the children whose demand cannot be met.
-func ratePerWeight(children []*treeNode, rate float64, inPause bool) float64 {
+func ratePerWeight(children []*treeNode, rate float64, p phase) float64 {
 	var weights float64
 	for _, child := range children {
 		weights += child.modelWeight()
 	}
 	for i, child := range children {
-		if demand := child.demand(inPause); demand < rate*child.modelWeight()/weights {
+		if demand := child.demand(p); demand < rate*child.modelWeight()/weights {
 			others := slices.Concat(children[:i], children[i+1:])
-			return ratePerWeight(others, rate-demand, inPause)
+			return ratePerWeight(others, rate-demand, p)
 		}
 	}
 	if len(children) == 0 {
@@ -152,7 +160,7 @@ func TestTheModelGivesMaxMinFairRates(t *testing.T) {
 		"a paused stream gets nothing":          {group(&treeNode{kind: bulkNode, streams: 1, pauses: true}, bulk(1)), []float64{0, 120}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			rates := fairRates(limit(120, c.tree), true)
+			rates := fairRates(limit(120, c.tree), phase{inPause: true})
 			var got []float64
 			var visit func(*treeNode)
 			visit = func(n *treeNode) {
@@ -168,5 +176,16 @@ func TestTheModelGivesMaxMinFairRates(t *testing.T) {
 				t.Error(diff)
 			}
 		})
+	}
+}
+
+func TestTheModelLetsALimitSpendItsBurstUpToItsFairRate(t *testing.T) {
+	limit := &treeNode{kind: bucketNode, rate: 50, children: []*treeNode{{kind: bulkNode, streams: 1}}}
+	rival := &treeNode{kind: bulkNode, streams: 1}
+	root := &treeNode{kind: bucketNode, rate: 120, children: []*treeNode{{kind: groupNode, children: []*treeNode{limit, rival}}}}
+	for fromBurst, want := range map[float64]float64{0: 70, 4: 66, 30: 60} {
+		if got := fairRates(root, phase{fromBurst: map[*treeNode]float64{limit: fromBurst}})[rival]; got != want {
+			t.Errorf("with %v from the burst, the rival gets %v, want %v", fromBurst, got, want)
+		}
 	}
 }

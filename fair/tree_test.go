@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// A tree runs in phases. Each is measured for treeWindow, after treeSettling in which saved bursts are spent.
+	// A tree runs in phases. Each is measured for treeWindow, after treeSettling in which the groups adapt.
 	// Both are multiples of every period.
 	treeSettling = 500 * time.Millisecond
 	treeWindow   = 2 * time.Second
@@ -131,6 +131,7 @@ type treeStream struct {
 // A treeLink is one running bucket or period.
 type treeLink struct {
 	excessMeter
+	passed  stream
 	name    string
 	node    *treeNode
 	control limitertest.Control
@@ -199,7 +200,7 @@ func newTreeLink(n *treeNode, name string) (throttle.Limiter, *treeLink) {
 func (r *treeRun) addStream(s *treeStream, lim throttle.Limiter, links []*treeLink) {
 	sinks := []io.Writer{&s.stream, &s.gaps}
 	for _, link := range links {
-		sinks = append(sinks, link)
+		sinks = append(sinks, link, &link.passed)
 		s.periods += link.node.interval
 	}
 	r.streams = append(r.streams, s)
@@ -264,9 +265,12 @@ func (r *treeRun) runPhase(name string, inPause bool) {
 		s.gaps.restart()
 		s.dropBacklog.Store(true)
 	}
+	for _, link := range r.links {
+		link.passed.bytes.Store(0)
+	}
 	time.Sleep(treeWindow)
 	synctest.Wait()
-	rates := fairRates(r.root, inPause)
+	rates := fairRates(r.root, phase{inPause, r.fromBurst()})
 	moved := map[*treeNode]float64{}
 	for _, s := range r.streams {
 		moved[s.node] += float64(s.bytes.Load())
@@ -276,6 +280,16 @@ func (r *treeRun) runPhase(name string, inPause bool) {
 			r.faults = append(r.faults, fmt.Sprintf("%s: %s %s", name, s.name, fault))
 		}
 	}
+}
+
+// fromBurst returns the bytes a second that each link passed beyond its rate in the last window. treeFaults checks that
+// those are within the link's bound.
+func (r *treeRun) fromBurst() map[*treeNode]float64 {
+	rates := map[*treeNode]float64{}
+	for _, link := range r.links {
+		rates[link.node] = max(0, float64(link.passed.bytes.Load())/treeWindow.Seconds()-float64(link.node.rate))
+	}
+	return rates
 }
 
 // compare returns how the last window differs from a fair one. The bytes and the rate are those of all the streams of
