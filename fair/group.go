@@ -163,7 +163,7 @@ func (g *Group) await(ctx context.Context, s *Share) (int64, error) {
 	g.mu.Lock()
 	if err != nil {
 		if !s.served && g.leader != s {
-			g.scheduler.dequeue(&s.flow)
+			g.scheduler.withdraw(&s.flow)
 			g.unlock()
 			return 0, err
 		}
@@ -228,7 +228,7 @@ func (g *Group) resign(s *Share) {
 	defer g.unlock()
 	failed := s.flow.queued()
 	if failed {
-		g.scheduler.dequeue(&s.flow)
+		g.scheduler.withdraw(&s.flow)
 	}
 	g.leader = nil
 	queue := g.scheduler.queue

@@ -59,6 +59,16 @@ func (s *scheduler) dequeue(f *flow) {
 	f.reservedIn = never
 }
 
+// withdraw takes f out of the queue because its caller gave up. A regular flow gets a reservation, as if it had been
+// served. Otherwise a rival with a small weight would have all the bytes in hand before the next caller of f comes, and
+// f would be further behind than it may catch up on.
+func (s *scheduler) withdraw(f *flow) {
+	s.dequeue(f)
+	if f.regular {
+		s.reserveForRound(f)
+	}
+}
+
 // serveNext serves the first in the queue and returns it, or returns nil if that takes more than is in hand.
 func (s *scheduler) serveNext() *flow {
 	if len(s.queue) == 0 {

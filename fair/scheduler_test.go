@@ -147,6 +147,41 @@ func TestTurnsAllowForARivalThatOftenWaitsForItsOwnLimit(t *testing.T) {
 	})
 }
 
+func TestTurnsAllowForARivalBetweenItsWrites(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := fair.New(newBucket(throttle.MB))
+		s := share(g, 1)
+		start(t, s, throttle.MiB, 0)
+		start(t, share(g, 9), 5000, 50*time.Millisecond)
+		time.Sleep(time.Second)
+		largest := 0
+		for range 1000 {
+			time.Sleep(time.Millisecond)
+			largest = max(largest, s.Chunk())
+		}
+		testkit.Near(t, "the largest turn, which is 45 ms of a tenth of the rate", largest, 4500, 0.01)
+	})
+}
+
+func TestAWriterThatTimesOutAndTriesAgainKeepsItsPart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := fair.New(newBucket(throttle.MB))
+		impatient, s := new(stream), share(g, 20)
+		var wg sync.WaitGroup
+		t.Cleanup(wg.Wait)
+		wg.Go(func() {
+			for t.Context().Err() == nil {
+				attempt, cancel := context.WithTimeout(t.Context(), 97*time.Millisecond)
+				_, _ = throttle.NewWriter(impatient, s, throttle.WithContext(attempt)).Write(zeros[:throttle.MiB])
+				cancel()
+				time.Sleep(10 * time.Microsecond)
+			}
+		})
+		rates := ratesOver(10*time.Second, impatient, start(t, share(g, 1), throttle.MiB, 0))
+		testkit.Near(t, "ratio of the rates", rates[0]/rates[1], 20, 0.03)
+	})
+}
+
 func TestASmallCallBelowTheLimitAllocatesNothing(t *testing.T) {
 	p := make([]byte, 64)
 	for _, c := range smallCalls(t.Context()) {

@@ -21,7 +21,8 @@ type sizing struct {
 	// The highest rate for each unit of weight at which a grant was sized: peakRate since review last resized the
 	// grants, and recentRate since it was last called.
 	peakRate, recentRate float64
-	recentWeight         int64 // the highest active weight at a grant, since the last review
+	// The highest active weight at a grant: since the last review, and between the last two.
+	recentWeight, earlierWeight int64
 	// What the parent has granted since the last review, and its rate between the last two reviews.
 	recentBytes, measuredRate int64
 
@@ -31,7 +32,7 @@ type sizing struct {
 // rivalWeight is the total weight by which grants are sized. It is the recent peak of the active weight, because a flow
 // that waits for a limit of its own is often not active, but still uses its part of the rate.
 func (s *scheduler) rivalWeight() int64 {
-	return max(s.activeWeight(), s.recentWeight)
+	return max(s.activeWeight(), s.recentWeight, s.earlierWeight)
 }
 
 // groupRate returns the bytes a second that the group gets. The parent reports what its weight is due, and the group
@@ -99,7 +100,8 @@ func (s *scheduler) review(elapsed time.Duration) {
 		s.resizeLastGrants()
 		s.peakRate = 0
 	}
-	s.peakRate, s.recentRate, s.recentWeight = max(s.peakRate, s.recentRate), 0, 0
+	s.peakRate, s.recentRate = max(s.peakRate, s.recentRate), 0
+	s.earlierWeight, s.recentWeight = s.recentWeight, 0
 	s.measuredRate, s.recentBytes = int64(float64(s.recentBytes)/elapsed.Seconds()), 0
 }
 
