@@ -102,7 +102,7 @@ func TestShapingFollowsTheRate(t *testing.T) {
 	for _, step := range []struct {
 		rate throttle.Rate
 		pace int
-	}{{100 * throttle.MB, 110 * throttle.MB}, {throttle.Unlimited, notPaced}, {100 * throttle.KB, 110 * throttle.KB}} {
+	}{{100 * throttle.MB, 110 * throttle.MB}, {throttle.Unlimited, notPaced}, {200 * throttle.KB, 220 * throttle.KB}} {
 		testkit.OK(lim.SetRate(step.rate))
 		testkit.Must(c.Write([]byte("x")))
 		testkit.Must(c.Read(make([]byte, 1)))

@@ -77,11 +77,11 @@ func ShrinkFirstWindow(raw syscall.RawConn) error {
 }
 
 // Drain waits until pacing no longer holds back bytes that were written to c, which a reset would discard. It gives up
-// after twice drainTime, since the peer may not be reading.
+// after two seconds, since the peer may not be reading.
 func Drain(c syscall.Conn) {
 	const poll, closed = 5 * time.Millisecond, 7 // TCP_CLOSE
 	s := openTCP(c)
-	for waited := time.Duration(0); s != nil && waited < 2*drainTime; waited += poll {
+	for waited := time.Duration(0); s != nil && waited < 4*drainTime; waited += poll {
 		if info, ok := s.info(); !ok || info.unsent == 0 || s.rawInfo.State == closed {
 			return
 		}

@@ -66,8 +66,10 @@ func TestSender(t *testing.T) {
 		"one of many may have the whole":     {limit: 16 * megabyte, recent: steady(megabyte), pace: 17_600_000, lowWater: 20_000},
 		"an idle one holds two segments":     {limit: megabyte, pace: 1_100_000, lowWater: 2896},
 		"a burst is no rate":                 {limit: megabyte, recent: steady(9 * megabyte), pace: 1_100_000, lowWater: 20_000},
-		"small TLS records need more":        {limit: 1000, recent: traffic{bytes: 640, calls: 10, elapsed: time.Second}, layered: true, pace: 2200, lowWater: 2896},
-		"an old backlog leaves in a second":  {limit: 1000, unsent: megabyte, pace: megabyte, lowWater: 2896},
+		"small TLS records need more":        {limit: megabyte, recent: traffic{bytes: 640, calls: 10, elapsed: time.Second}, layered: true, pace: 2_200_000, lowWater: 2896},
+		"an old backlog leaves in time":      {limit: 1000, unsent: megabyte, pace: 2 * megabyte, lowWater: 2896},
+		"a large write leaves in time":       {limit: 1000, recent: traffic{next: megabyte}, pace: 2 * megabyte, lowWater: 2896},
+		"the largest packet leaves in time":  {limit: 1000, pace: 128 << 10, lowWater: 2896},
 		"a rate beyond 32 bits is not paced": {limit: 5000 * megabyte, lowWater: 2896},
 		"no limit sets nothing":              {limit: facts.Unlimited},
 	} {

@@ -13,9 +13,13 @@ const (
 	// backlogTime is how much of its rate a connection may have waiting in the kernel. What waits there leaves at once
 	// when a stalled receiver goes on.
 	backlogTime = 20 * time.Millisecond
-	// drainTime is the longest that pacing may hold a backlog from before a cut in the rate. A write that is blocked
-	// behind it cannot see the rate rise again.
-	drainTime = time.Second
+	// drainTime is the longest that pacing may hold a large write, or a backlog from before a cut in the rate. A write
+	// that is blocked behind it cannot see the rate rise again.
+	drainTime = 500 * time.Millisecond
+	// minPace sends the largest packet, of 64 KiB, in drainTime. The kernel fixes the wait after a packet when it sends
+	// it, and takes up a higher pace only at the next acknowledgement. So a rise can wait for one packet, the backlog
+	// and one more packet. At 100 B/s, one packet alone would take ten minutes.
+	minPace = float64(64 << 10 * time.Second / drainTime)
 	// recordOverhead is the most that TLS adds to one write.
 	recordOverhead = 64
 )
@@ -64,7 +68,7 @@ func (s *sender) adjust(limit int64, recent traffic) bool {
 	if s.layered && recent.bytes > 0 {
 		pace *= 1 + float64(recent.calls*recordOverhead)/float64(recent.bytes)
 	}
-	pace = max(pace, float64(info.unsent)/drainTime.Seconds())
+	pace = max(pace, minPace, float64(info.unsent+recent.next)/drainTime.Seconds())
 	if pace < math.MaxInt32 {
 		s.pace.update(s, pace, 0.02)
 	} else {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
+	"github.com/throttle/throttle/internal/interrupt"
 )
 
 // A policy sets the options of one direction of a stream. It has no lock and reads no clock.
@@ -26,6 +27,7 @@ type traffic struct {
 	bytes, calls int64
 	elapsed      time.Duration
 	atLimit      bool // the limiter made somebody wait
+	next         int  // the size of the write that is about to be made, if known
 }
 
 // rate returns the bytes a second, up to limit.
@@ -41,13 +43,14 @@ type Shaper struct {
 	source    Source
 	awaitRoom func() // nil unless it sends
 
-	mu     sync.Mutex
-	policy policy
-	limit  int64 // at the last adjustment; zero before the first
-	kept   bool  // the result of the last adjustment
-	waits  int64 // the limiter's State.Waits at the last adjustment
-	since  time.Time
-	recent traffic
+	mu      sync.Mutex
+	policy  policy
+	limit   int64 // at the last adjustment; zero before the first
+	kept    bool  // the result of the last adjustment
+	waits   int64 // the limiter's State.Waits at the last adjustment
+	since   time.Time
+	recent  traffic
+	spacing spacing
 }
 
 func newShaper(p policy, source Source) *Shaper {
@@ -74,30 +77,56 @@ func (s *Shaper) AwaitRoom() {
 	}
 }
 
-// Before prepares for a read or a write.
+// Before prepares for a read.
 func (s *Shaper) Before() {
 	if s != nil {
-		s.step(s.source.State())
+		s.step(s.source.State(), 0)
 	}
 }
 
-func (s *Shaper) step(state facts.State) {
+// BeforeWrite is Before for a call that has n bytes in hand. On a sending socket it also waits until they are due, or
+// until ctx ends.
+func (s *Shaper) BeforeWrite(ctx *interrupt.Context, n int) {
+	for s != nil {
+		wait := s.step(s.source.State(), n)
+		if wait == 0 {
+			return
+		}
+		ctx.Enter()
+		err := clock.Sleep(ctx, wait)
+		ctx.Leave()
+		if err != nil {
+			return
+		}
+	}
+}
+
+// step adjusts the options if it is time to, and returns how long a write of next bytes has to wait.
+func (s *Shaper) step(state facts.State, next int) time.Duration {
 	limit := state.KnownRate
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if limit == facts.Unlimited && s.limit == limit {
-		return
+		return 0
 	}
 	now := clock.Now()
-	s.recent.elapsed, s.recent.atLimit = now.Sub(s.since), state.Waits != s.waits
+	s.recent.elapsed, s.recent.atLimit, s.recent.next = now.Sub(s.since), state.Waits != s.waits, next
 	// A large change applies at once. A cluster's node has a slightly different rate at each of its calls.
 	changed := s.limit == 0 || limit/2 > s.limit || s.limit/2 > limit || limit == facts.Unlimited
 	// A period limiter spends its whole budget in a moment, so also adjust after two intervals' worth of bytes.
 	interval := s.policy.interval()
-	if changed || s.recent.elapsed >= interval || float64(s.recent.bytes) >= 2*float64(limit)*interval.Seconds() {
+	spent := float64(s.recent.bytes+int64(next)) >= 2*float64(limit)*interval.Seconds()
+	if changed || spent || s.recent.elapsed >= interval {
 		s.kept = s.policy.adjust(limit, s.recent)
 		s.limit, s.waits, s.since, s.recent = limit, state.Waits, now, traffic{}
 	}
+	if changed {
+		s.spacing = spacing{} // a lead of a moment at the old limit could be one of hours at the new
+	}
+	if s.awaitRoom == nil {
+		return 0
+	}
+	return s.spacing.admit(now, limit, next)
 }
 
 // After records a read or a write of n bytes.
@@ -119,6 +148,6 @@ func (s *Shaper) count(n int) {
 // Release lifts the limit from the stream.
 func (s *Shaper) Release() {
 	if s != nil {
-		s.step(facts.State{KnownRate: facts.Unlimited})
+		s.step(facts.State{KnownRate: facts.Unlimited}, 0)
 	}
 }

@@ -39,6 +39,6 @@ func TestANewShaper(t *testing.T) {
 	testkit.Virtual(t, "applies even the lowest limit at once", func(t *testing.T) {
 		m := newModel()
 		newShaper(newSender(m, false), fixedLimit(1))
-		testkit.Near(t, "pace", m.options[maxPacingRate], 1, 0)
+		testkit.Near(t, "pace", m.options[maxPacingRate], 128<<10, 0)
 	})
 }

@@ -141,7 +141,7 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 	}
 	if n > 0 {
 		c.otherEnd.AwaitRoom()
-		c.otherEnd.Before()
+		c.otherEnd.BeforeWrite(c.flow.stop.Context(), n)
 		c.otherEnd.After(n)
 		written, err = c.write(p[:n])
 		if written != n {

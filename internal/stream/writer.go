@@ -84,7 +84,7 @@ func (f *flow) writeParts(ctx *interrupt.Context, w io.Writer, p []byte) (writte
 		if err != nil {
 			return written, err
 		}
-		f.shaper.Before()
+		f.shaper.BeforeWrite(ctx, granted)
 		n, err := w.Write(p[written : written+granted])
 		f.shaper.After(granted)
 		f.timing.endWrite(watch)

@@ -82,8 +82,8 @@ func (z *zeroCopy) move() (int64, error) {
 		return 0, err
 	}
 	part := io.LimitedReader{R: z.source.Reader, N: int64(granted)}
-	z.flow.shaper.Before()
-	z.otherEnd.Before()
+	z.flow.shaper.BeforeWrite(ctx, granted)
+	z.otherEnd.BeforeWrite(ctx, granted)
 	moved, err := z.sink.ReadFrom(&part)
 	z.flow.shaper.After(int(moved))
 	z.otherEnd.After(int(moved))
