@@ -1,7 +1,7 @@
 // Wire measures what a limit does to the network and to the disk: with throttle.WithShaping, without it, and with
 // golang.org/x/time/rate. It prints Markdown tables, or with -plot the data for docs/wire.png.
 //
-//	wire [-only CONTENDER] [-listen] [-cc NAME] [-dir DIR] [-plot] [SCENARIO]...
+//	wire [-only CONTENDER] [-listen] [-cc NAME] [-dir DIR] [-seed N] [-plot] [SCENARIO]...
 //
 // Every trial has three network namespaces of its own, joined by veth pairs:
 //
@@ -19,4 +19,5 @@
 //   - Delay: the time that a neighbour's small UDP packets took from the tap to the receiver, less the least such time.
 //   - Retransmitted: the part of the bytes sent, from the senders' TCP_INFO.
 //   - Time to the rate: from a change to the start of the first 250 ms in which the receiver read 95% of the rate.
+//   - Changes: those after which the traffic of the third second was within 20% and 64 KiB of the rate.
 package main

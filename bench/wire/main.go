@@ -17,6 +17,7 @@ var (
 	congestion = flag.String("cc", "cubic", "the congestion control `algorithm`")
 	diskDir    = flag.String("dir", os.TempDir(), "a `directory` on a disk, for the disk scenario")
 	plotData   = flag.Bool("plot", false, "print the data for the plot instead of the tables")
+	seed       = flag.Uint64("seed", 1, "the `number` that chooses the sequences of the changes scenario")
 )
 
 // The main thread cannot exit, so no goroutine that enters a namespace may run on it.

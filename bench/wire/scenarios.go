@@ -50,6 +50,7 @@ var scenarios = []scenario{
 	{"cut", "The limit falls from 10 MB/s to 1 MB/s at 2 s", 3, []row{{"download", cut}}},
 	{"lift", "A limit of 1 MB/s is lifted at 2 s, and the figures are of a 25 MB/s link", 3, []row{{"download", lift}}},
 	{"pause", "A limit of 3 MB/s is paused from 1 to 3 s", 6, bothWays(pause)},
+	{"changes", "Random rates from 1 B/s to 5 MB/s, and pauses", 12, changeRows()},
 	{"far", "One connection at 20 MB/s", 3, []row{
 		{"download, 200 ms", far(download, route{roundTrip: 200 * ms})},
 		{"upload, 200 ms", far(upload, route{roundTrip: 200 * ms})},
