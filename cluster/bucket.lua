@@ -2,12 +2,13 @@
 --
 --   set FIELD VALUE    An empty value removes the field.
 --   get                Changes nothing.
---   lease NODE SERIAL CONFIGURED DEMAND "WANT HELD AHEAD USING"
+--   lease NODE SERIAL CONFIGURED DEMAND "WANT HELD AHEAD USING [EPOCH RATE]"
 --   leave NODE SERIAL CONFIGURED DEMAND "WANT HELD AHEAD USING"
 --
 -- A negative DEMAND is unlimited, and a negative WANT gives bytes back. HELD is what the node has in hand. AHEAD is how
--- much longer than BURST its lease has to last. USING is the part of the rate at which it spends its reservation. The
--- four share one argument because a server answers a longer command with a protocol error, and not with NOAUTH.
+-- much longer than BURST its lease has to last. USING is the part of the rate at which it spends its reservation. RATE
+-- is the stored rate that the node saw when the key had that EPOCH. They share one argument because a server answers a
+-- longer command with a protocol error, and not with NOAUTH.
 --
 -- The first release's script may run on the same key, so each field keeps the meaning that it has there.
 -- Lua's numbers are doubles, so rates stay in the strings they came in. Times are microseconds, exact until 2255.
@@ -16,9 +17,10 @@ local SECOND = 1000000
 local BURST, PLAN_EVERY, NODE_LIFE, KEY_LIFE = 100000, 25000, 400000, 60 * SECOND
 
 local key, operation, node = KEYS[1], ARGV[1], 'node:' .. (ARGV[2] or '')
-local version, set_rate, paused, at, clock, tokens, debt_rate, summed, least, part, nodes, reserved, stored = unpack(
-  redis.call('HMGET', key,
-    'version', 'rate', 'paused', 'at', 'clock', 'tokens', 'debt_rate', 'summed', 'least', 'part', 'nodes', 'reserved', node))
+local version, set_rate, paused, epoch, was_reset,
+  at, clock, tokens, debt_rate, summed, least, part, nodes, reserved, stored = unpack(redis.call('HMGET', key,
+  'version', 'rate', 'paused', 'epoch', 'reset',
+  'at', 'clock', 'tokens', 'debt_rate', 'summed', 'least', 'part', 'nodes', 'reserved', node))
 
 if not version and redis.call('EXISTS', key) == 1 then
   return redis.error_reply('THROTTLE the key holds a hash that is not a limit; choose another name')
@@ -39,11 +41,26 @@ local function keep_or_expire(has_settings, life)
   end
 end
 
+-- write runs a command on the key, and returns its error, if any. Before Redis 7 that starts with a place in the script,
+-- which is removed here: a client drops its connection to a former master only if the error starts with READONLY.
+local function write(command, ...)
+  local result = redis.pcall(command, key, ...)
+  if type(result) == 'table' and result.err then
+    return {err = string.match(result.err, '^@user_script: %d+: %-(.*)') or result.err}
+  end
+end
+
 if operation == 'set' then
+  local failure
   if ARGV[3] == '' then
-    redis.call('HDEL', key, ARGV[2]) -- which a server that is out of memory still allows
+    failure = write('HDEL', ARGV[2]) -- which a server that is out of memory still allows
   else
-    redis.call('HSET', key, 'version', VERSION, ARGV[2], ARGV[3])
+    failure = write('HSET', 'version', VERSION, ARGV[2], ARGV[3])
+  end
+  if failure then
+    return failure
+  elseif ARGV[2] == 'rate' and ARGV[3] == '' then
+    write('HSET', 'version', VERSION, 'reset', 1) -- so that no node restores the rate; the reset stands if this fails
   end
   keep_or_expire(redis.call('HEXISTS', key, 'rate') + redis.call('HEXISTS', key, 'paused') > 0, KEY_LIFE)
   return 'OK'
@@ -65,9 +82,10 @@ local function lower(a, b)
 end
 
 -- read_others reads the records of the other nodes. For those that have not expired, it returns their demands, their
--- lowest configured rate and the sum of their reservations. It also returns the fields of the expired ones.
+-- lowest configured rate and the sum of their reservations. It also returns the fields of the expired ones, and the
+-- highest configured rate.
 local function read_others()
-  local fields, demands, lowest, sum, expired = redis.call('HGETALL', key), {}, nil, 0, {}
+  local fields, demands, lowest, sum, expired, highest = redis.call('HGETALL', key), {}, nil, 0, {}, '0'
   for i = 1, #fields, 2 do
     if fields[i] ~= node and string.sub(fields[i], 1, 5) == 'node:' then
       local seen, its_rate, its_demand, its_part = string.match(fields[i + 1], '^(%S+) %S+ (%S+) (%S+) %S+ ?(%S*)')
@@ -76,10 +94,11 @@ local function read_others()
       else
         demands[#demands + 1] = parse_demand(its_demand)
         lowest, sum = lower(lowest, its_rate), sum + (tonumber(its_part) or 0)
+        highest = tonumber(its_rate) > tonumber(highest) and its_rate or highest
       end
     end
   end
-  return demands, lowest, sum, expired
+  return demands, lowest, sum, expired, highest
 end
 
 local function reply(grant, rate_text, pace)
@@ -88,13 +107,14 @@ local function reply(grant, rate_text, pace)
 end
 
 if operation == 'get' then
-  local demands, lowest = read_others()
+  local demands, lowest, _, _, highest = read_others()
   part, nodes = 0, #demands
-  return reply(0, set_rate or lowest or '0', 0)
+  return reply(0, set_rate or lowest or '0', 0) .. ' highest=' .. highest
 end
 
 local serial, configured, demand = tonumber(ARGV[3]), ARGV[4], ARGV[5]
-local want, held, ahead, using = string.match(ARGV[6], '^(%S+) ?(%S*) ?(%S*) ?(%S*)')
+local want, held, ahead, using, known_epoch, known_rate =
+  string.match(ARGV[6], '^(%S+) ?(%S*) ?(%S*) ?(%S*) ?(%S*) ?(%S*)')
 want, held, ahead, using = tonumber(want), tonumber(held) or 0, tonumber(ahead) or 0, tonumber(using) or 0
 local leaving, wanted_rate = operation == 'leave', parse_demand(demand)
 
@@ -112,12 +132,18 @@ elseif not last_serial then
   want = math.max(0, want) -- what it would give back has expired
 end
 
+-- A rate that is missing from the key on which the node saw it was reset. On a new key, the server has lost it.
+local restoring = known_rate ~= '' and known_epoch ~= epoch and not set_rate and not was_reset
+if restoring then
+  set_rate = known_rate
+end
+
 reserved = tonumber(reserved) or 0
 local unreserved, reserved_by_others = math.max(0, 1 - reserved), math.max(0, reserved - last_part)
 
 -- The plan divides the rate by max-min fairness: light nodes get their demand, and each other node gets `part` of the
 -- rate. That reads every record, so it is done once in PLAN_EVERY and when a node leaves, and not for each call.
-local replanning, expired = leaving or not summed or clock - tonumber(summed) >= PLAN_EVERY, {}
+local replanning, expired = leaving or restoring or not summed or clock - tonumber(summed) >= PLAN_EVERY, {}
 if replanning then
   local demands
   demands, least, reserved_by_others, expired = read_others()
@@ -187,14 +213,21 @@ end
 if replanning then
   changes = {'summed', clock, 'least', least, 'part', part, 'nodes', nodes, unpack(changes)}
 end
+if restoring then
+  changes = {'rate', set_rate, unpack(changes)}
+end
+if not epoch then
+  epoch = string.format('%.0f', now)
+  changes = {'epoch', epoch, unpack(changes)}
+end
 if not version then
   changes = {'version', VERSION, unpack(changes)}
 end
 
-local written = redis.pcall('HSET', key, unpack(changes))
-if type(written) == 'table' and written.err then
-  if not string.find(written.err, 'OOM') then
-    return written
+local failure = write('HSET', unpack(changes))
+if failure then
+  if not string.find(failure.err, 'OOM') then
+    return failure
   end
   -- The node goes offline, but it still has to learn of a resume.
   return reply(0, rate_text, 0) .. ' OOM'
@@ -208,4 +241,4 @@ end
 if replanning then
   keep_or_expire(set_rate or paused, KEY_LIFE + 2 * ahead)
 end
-return reply(grant + replayed, rate_text, pace)
+return reply(grant + replayed, rate_text, pace) .. ' epoch=' .. epoch

@@ -106,19 +106,27 @@ type Snapshot struct {
 	Overridden bool
 	Paused     bool
 	Nodes      int // the number of nodes in use
+	// Highest is the highest configured rate of those nodes, if Rate is a lower configured one. Otherwise it is zero.
+	Highest throttle.Rate
 }
 
-// Inspect reads the key from Redis. It changes nothing, and does not count as a use of this node.
+// Inspect reads the key from Redis. It changes nothing, and does not count as a use of this node. It waits for
+// Redis until ctx ends, and for five seconds at most.
 func (l *Limiter) Inspect(ctx context.Context) (Snapshot, error) {
 	if l.queue() == nil {
 		return Snapshot{Rate: throttle.Unlimited}, nil
 	}
 	r, err := l.store.get(ctx)
-	return Snapshot{Rate: r.rate, Overridden: r.overridden, Paused: r.paused, Nodes: r.nodes}, err
+	s := Snapshot{Rate: r.rate, Overridden: r.overridden, Paused: r.paused, Nodes: r.nodes}
+	if !r.overridden && r.highest > r.rate {
+		s.Highest = r.highest
+	}
+	return s, err
 }
 
 // SetRate stores a rate for all nodes, which they follow within a second. It overrides their configured rates, also
-// after they restart, until [Limiter.ResetRate]. It waits for Redis, and returns an error if that is away.
+// after they restart, until [Limiter.ResetRate]. It returns an error if Redis is away or has not answered in five
+// seconds. A server that was only slow may still store the rate afterwards.
 func (l *Limiter) SetRate(rate throttle.Rate) error {
 	if err := queue.CheckRate(rate); err != nil {
 		return fmt.Errorf("cluster: %w", err)

@@ -21,6 +21,10 @@
 // Each call has a serial number, so that one which the client sends twice is granted once. A node that goes idle, or
 // is told to leave, returns its bytes and deletes its record. The record of a node that dies expires.
 //
+// A key has an epoch, which changes when it is made anew. A node that has no limit but the stored rate sends both with
+// each call. If the rate is gone and the epoch differs, the server has lost the key, and the script stores the rate
+// again.
+//
 // # The states of a node
 //
 //	State     Callers                           Next

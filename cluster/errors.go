@@ -35,10 +35,11 @@ func explain(key string, err error) error {
 	return err
 }
 
-// transient matches the replies of a server that is starting, failing over or overloaded. Older servers put those that
-// a script meets inside a general error.
-var transient = regexp.MustCompile(`(^|^ERR .*: -)(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|NOREPLICAS|OOM|MISCONF)\b` +
-	`|^ERR max number of clients`)
+// transient matches the replies of a server that is starting, failing over or overloaded. Before Redis 7, the code of
+// an error that a script meets follows its place in the script. Some errors have no code of their own.
+var transient = regexp.MustCompile(`(^|: -)(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|` +
+	`REDIRECT|UNBLOCKED|NOREPLICAS|OOM|MISCONF)\b|^ERR max number of clients|while the cluster is down|` +
+	`access a non local key|access a slot not served|on a stale replica|killed by user`)
 
 func isPermanent(err error) bool {
 	var reply redis.Error

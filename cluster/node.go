@@ -34,6 +34,7 @@ type node struct {
 	err      error // why it is offline or refused
 	answered bool  // Redis has answered at least once
 	reply    reply // the latest; its rate is zero while unknown
+	lost     bool  // that reply showed that Redis had lost a stored rate or pause, and this is yet to be reported
 	latency  latencyPeak
 
 	safePart        float64       // the part of the rate that it uses while offline
@@ -88,6 +89,12 @@ func (n *node) request(waiters int, busy timing) request {
 		planned.interval = max(busy.interval, min(4*n.last.next, maxQuietInterval))
 	}
 	r := request{serial: n.last.serial + 1, configured: n.configured, demand: n.usage.demand(), ahead: planned.ahead()}
+	if n.now-n.last.replied > recallTime {
+		n.reply.epoch = ""
+	}
+	if n.reply.epoch != "" && n.reply.overridden && n.configured == throttle.Unlimited { // it has no other limit
+		r.epoch, r.restore = n.reply.epoch, n.reply.rate
+	}
 	if r.demand == unlimitedDemand && n.recovering() {
 		r.demand = n.share()
 	}
@@ -163,6 +170,7 @@ func (n *node) applyReply(r reply, err error) {
 	default:
 		n.safePart = min(r.pace, 1/float64(r.nodes)) // a light node is offered more only because it is not expected to use it
 	}
+	n.lost = n.reply.epoch != "" && n.reply.epoch != r.epoch && (n.reply.overridden || n.reply.paused)
 	n.state, n.err, n.answered, n.reply = online, nil, true, r
 	n.syncLease()
 	if n.metered {
@@ -200,6 +208,7 @@ func (n *node) share() int64 {
 
 func (n *node) status() Status {
 	s := Status{Rate: n.rate(), Paused: n.reply.paused, Offline: n.state == offline, Err: n.err}
+	s.Overridden, s.Lost = n.reply.overridden, n.lost
 	switch {
 	case !n.answered && s.Offline && s.Rate == throttle.Unlimited:
 		s.Share = cmp.Or(n.fallback, throttle.MB)

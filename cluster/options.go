@@ -43,8 +43,9 @@ func WithTimeout(d time.Duration) Option {
 	}
 }
 
-// WithReport has report called with the first status, and whenever the rate, the pause or the cause of trouble changes.
-// Calls come one at a time, and the node cannot renew its lease during one.
+// WithReport has report called with the first status, and whenever the rate, its source, the pause or the cause of
+// trouble changes, or Redis has lost what was stored. Calls come one at a time, and the node cannot renew its lease
+// during one.
 func WithReport(report func(Status)) Option {
 	return func(s *settings) error {
 		s.report = report
@@ -61,15 +62,21 @@ type Status struct {
 	Offline bool
 	// Err says why the node is offline. If it is set without Offline, Redis refuses, and Take fails with it.
 	Err error
+	// Overridden is set if Rate comes from [Limiter.SetRate], and not from the configured rates of the nodes.
+	Overridden bool
+	// Lost is set in one report when Redis has lost a stored rate or pause, as by a restart without persistence. A node
+	// whose configured rate is [throttle.Unlimited] has then stored the rate again. Rate and Paused are what applies now.
+	Lost bool
 }
 
 // A reportedStatus is the part of a Status whose changes are reported.
 type reportedStatus struct {
 	rate            throttle.Rate
+	overridden      bool
 	paused, offline bool
 	cause           string
 }
 
 func (s Status) reported() reportedStatus {
-	return reportedStatus{s.Rate, s.Paused, s.Offline, rootCause(s.Err)}
+	return reportedStatus{s.Rate, s.Overridden, s.Paused, s.Offline, rootCause(s.Err)}
 }

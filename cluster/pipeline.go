@@ -35,7 +35,7 @@ func split(client redis.Scripter, batch []*call, roundTrip time.Duration) (group
 		groups = append(groups, callGroup{[]*call{c}, func() []*redis.Cmd {
 			ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 			defer cancel()
-			return []*redis.Cmd{script.Run(ctx, client, []string{c.key}, c.args...)}
+			return []*redis.Cmd{runScript(ctx, client, c.key, c.args)}
 		}})
 	}
 	return groups
@@ -88,16 +88,16 @@ func failAll(calls []*call, err error) (results []*redis.Cmd) {
 	return results
 }
 
-// runPipeline runs the calls by the script's hash, and then by its text those for which the server did not know it.
+// runPipeline runs the calls by the script's digest, and then by its text those for which the server did not know it.
 func runPipeline(client redis.Cmdable, calls []*call) []*redis.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	results := make([]*redis.Cmd, len(calls))
-	for _, eval := range []func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd{script.EvalSha, script.Eval} {
+	for _, eval := range []func(context.Context, redis.Scripter, string, []any) *redis.Cmd{evalByDigest, evalBySource} {
 		pipe := client.Pipeline()
 		for i, c := range calls {
-			if results[i] == nil || redis.HasErrorPrefix(results[i].Err(), "NOSCRIPT") {
-				results[i] = eval(ctx, pipe, []string{c.key}, c.args...)
+			if results[i] == nil || isUncached(results[i]) {
+				results[i] = eval(ctx, pipe, c.key, c.args)
 			}
 		}
 		_, err := pipe.Exec(ctx)

@@ -128,8 +128,11 @@ func (l *Limiter) status() Status { return l.update(func(*node, int) {}) }
 // updateAndReport makes a change, and reports the status if it differs from the last report. Only a renewer calls
 // it, before it leaves.
 func (l *Limiter) updateAndReport(change func(*node)) {
-	s := l.update(func(n *node, _ int) { change(n) })
-	if l.node.report != nil && s.reported() != l.reported {
+	s := l.update(func(n *node, _ int) {
+		n.lost = false
+		change(n)
+	})
+	if l.node.report != nil && (s.Lost || s.reported() != l.reported) {
 		l.reported = s.reported()
 		l.node.report(s)
 	}

@@ -25,6 +25,9 @@ const (
 	// recoveryTime is how long the other nodes may take to reconnect after an outage. Until then Redis does not count
 	// them, and would offer their shares to the first node that is back.
 	recoveryTime = 2 * time.Second
+	// recallTime is how long after a call a node can tell a key that was lost from one that was reset and has expired.
+	// It is less than KEY_LIFE in bucket.lua.
+	recallTime = 50 * time.Second
 	// farLatency is the most that one slow reply can raise the estimate of a short latency to.
 	farLatency = 500 * time.Millisecond
 	// latencyHalfLife is the half-life with which the estimate decays after a slow reply.

@@ -1,0 +1,133 @@
+//go:build unix
+
+package cluster_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/cluster"
+	"github.com/throttle/throttle/internal/test/testkit"
+)
+
+// empty does to the key what a restart without persistence, an eviction or its expiry does.
+func (b *bridge) empty() {
+	b.outside(func() { testkit.OK(b.client.FlushAll(context.Background()).Err()) })
+}
+
+func TestWhatAppliesWhenAStoredSettingIsGone(t *testing.T) {
+	const stored, off = 1000, throttle.Unlimited
+	t.Parallel()
+	reset := func(b *bridge) { testkit.OK(join(b, off).ResetRate()) }
+	released := func(args ...any) func(*bridge) {
+		return func(b *bridge) {
+			testkit.OK(b.run(virtualScript("testdata/bucket_v1.lua"), []string{"limit"}, args...).Err())
+		}
+	}
+	lose := (*bridge).empty
+	newcomer := func(b *bridge) { testkit.Must(join(b, off).Take(context.Background(), 1)) }
+	set := func(b *bridge) { testkit.OK(join(b, off).SetRate(2 * stored)) }
+	expire := func(b *bridge) { time.Sleep(time.Minute); b.empty() }
+	type events []func(*bridge)
+	for name, c := range map[string]struct {
+		configured throttle.Rate
+		events     events
+		want       throttle.Rate
+		losses     int64
+	}{
+		"lost":                             {off, events{lose}, stored, 1},
+		"lost, with a configured rate":     {rate, events{lose}, rate, 1},
+		"lost, and a new node comes first": {off, events{lose, newcomer}, stored, 1},
+		"lost, and an old node comes first": {
+			off, events{lose, released("lease", "old", 1, int64(off), 0, 0)}, stored, 1,
+		},
+		"lost, and set anew":         {off, events{lose, set}, 2 * stored, 1},
+		"lost, and reset":            {off, events{lose, reset}, off, 1},
+		"reset":                      {off, events{reset}, off, 0},
+		"reset by the first release": {off, events{released("set", "rate", "")}, off, 0},
+		"reset, and expired":         {off, events{reset, expire}, off, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			virtual(t, func(t *testing.T, b *bridge) {
+				var losses atomic.Int64
+				lim := testkit.Must(cluster.New(b, "limit", c.configured, cluster.WithReport(func(s cluster.Status) {
+					if s.Lost {
+						losses.Add(1)
+					}
+				})))
+				use := func() {
+					testkit.Must(lim.Take(t.Context(), 1))
+					time.Sleep(time.Second)
+				}
+				testkit.OK(join(b, off).SetRate(stored))
+				use()
+				for _, event := range c.events {
+					event(b)
+				}
+				use()
+				if lim.Rate() != c.want || losses.Load() != c.losses {
+					t.Errorf("the rate is %v after %d losses, want %v after %d", lim.Rate(), losses.Load(), c.want, c.losses)
+				}
+			})
+		})
+	}
+}
+
+func TestBusyNodesKeepALostRateUntilItIsReset(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		operator := join(b, throttle.Unlimited)
+		testkit.OK(operator.SetRate(rate))
+		// The writers rest, so that time passes also if they are not limited.
+		all := []*member{join(b, throttle.Unlimited), join(b, throttle.Unlimited)}
+		for _, m := range all {
+			m.write(t.Context(), throttle.MiB, ms)
+		}
+		time.Sleep(time.Second)
+		b.empty()
+		_, total := rates(2*time.Second, all...)
+		testkit.Near(t, "the total", total, rate, 0.1)
+		var ttl time.Duration
+		b.outside(func() { ttl = b.client.TTL(context.Background(), "limit").Val() })
+		if s := testkit.Must(operator.Inspect(t.Context())); s.Rate != rate || !s.Overridden || ttl != -1 {
+			t.Errorf("Redis has %+v, with a time to live of %v", s, ttl)
+		}
+		testkit.OK(operator.ResetRate())
+		if time.Sleep(100 * ms); all[0].Rate() != throttle.Unlimited {
+			t.Errorf("the rate is %v after a reset", all[0].Rate())
+		}
+	})
+}
+
+func TestALostPauseIsReported(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		testkit.OK(join(b, rate).Pause())
+		m := busy(t.Context(), b, 1, rate)[0]
+		time.Sleep(time.Second)
+		b.empty()
+		time.Sleep(time.Second)
+		if s := m.status.Load(); !s.Lost || s.Paused {
+			t.Errorf("status %+v", s)
+		}
+	})
+}
+
+func TestInspectShowsThatConfiguredRatesDiffer(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		all := busy(t.Context(), b, 2, rate)
+		after := func(err error, want throttle.Rate) {
+			t.Helper()
+			testkit.OK(err)
+			time.Sleep(100 * ms)
+			if s := testkit.Must(all[0].Inspect(t.Context())); s.Highest != want {
+				t.Errorf("got %+v, want the highest to be %v", s, want)
+			}
+		}
+		after(nil, 0)
+		after(all[0].SetConfiguredRate(9*throttle.MB), rate)
+		after(all[1].SetConfiguredRate(throttle.Unlimited), throttle.Unlimited)
+		after(all[0].SetRate(throttle.MB), 0)
+	})
+}
