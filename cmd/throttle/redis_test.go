@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -33,9 +35,9 @@ func TestSetPrintsTheState(t *testing.T) {
 	if got, want := set(t, addr), "copies:     "+unused+"proxy up:   "+unused+"proxy down: "+unused; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	const stored = "proxy up:   2MB/s (16.0 Mbit/s), stored by throttle set; 0 nodes in use\nthrottle: no node uses the key"
-	if got := set(t, addr, "--up", "2MB"); !strings.HasPrefix(got, stored) {
-		t.Errorf("got %q, want %q", got, stored)
+	const stored = "proxy up:   2MB/s (16.0 Mbit/s), stored by throttle set; 0 nodes in use\n"
+	if got := set(t, addr, "--up", "2MB"); !strings.HasPrefix(got, stored) || !strings.Contains(got, "no node uses the key") {
+		t.Errorf("got %q, want %q and a warning", got, stored)
 	}
 	background(t, command(t, "--redis", addr, "--key", "k", "-L", "1kB", "/dev/zero"))
 	const used = "copies:     1kB/s (8.00 kbit/s), the lowest configured rate of the nodes; paused until resume; 1 node in use\n"
@@ -177,4 +179,70 @@ func TestALimitOfLinesIsNotCalledBytesWhileRedisIsAway(t *testing.T) {
 	if stdout, stderr := outputs(t, cmd); stdout != "a\nb\n" || !strings.Contains(stderr, "going on alone at 100 lines/s") {
 		t.Errorf("got %q, and %q", stdout, stderr)
 	}
+}
+
+func TestASharedLimitWorksWithoutSHA1OverAUnixSocket(t *testing.T) {
+	t.Parallel()
+	dir := testkit.Must(os.MkdirTemp("", "redis")) // t.TempDir can be too long for the address of a socket
+	t.Cleanup(func() { testkit.OK(os.RemoveAll(dir)) })
+	socket := filepath.Join(dir, "socket")
+	redistest.Start(t, "--unixsocket", socket)
+	run := func(args ...string) string {
+		cmd := command(t, append(args, "--redis", "unix://"+socket, "--key", "k")...)
+		cmd.Env = append(cmd.Environ(), "GODEBUG=fips140=only")
+		stdout, stderr := outputs(t, cmd)
+		return stdout + stderr
+	}
+	if got := run("set", "3MB"); !strings.Contains(got, "These are separate totals") {
+		t.Errorf("set printed %q", got)
+	}
+	if got := run("--fallback=1", testkit.File(t, []byte("the data"))); !strings.HasPrefix(got, "the data") {
+		t.Errorf("the copy printed %q", got)
+	}
+}
+
+func TestNodesWithDifferentLimitsAreAllWarned(t *testing.T) {
+	t.Parallel()
+	addr := redistest.Start(t).Addr
+	var logs []*transcript
+	for _, limit := range []string{"1kB", "10kB"} {
+		logs = append(logs, background(t, command(t, "-q", "--redis", addr, "--key", "k", "-L", limit, "/dev/zero")))
+	}
+	for _, stderr := range logs {
+		stderr.await(t, `"k" for copies: its nodes have different limits, from 1kB/s .* to 10kB/s`)
+	}
+	testkit.Eventually(t, "set shows it", func() bool { return strings.Contains(set(t, addr), "differ up to 10kB/s") })
+}
+
+func TestARateFromSetOutlivesARestartOfRedis(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	set(t, server.Addr, "1kB")
+	var out transcript
+	cmd := command(t, "--redis", server.Addr, "--key", "k", "--fallback=1", testkit.File(t, testkit.Data(100_000)))
+	cmd.Stdout = &out
+	stderr := background(t, cmd)
+	testkit.Eventually(t, "the node has joined", func() bool { return len(out.String()) > 100 })
+	server.Kill()
+	testkit.OK(server.Restart())
+	stderr.await(t, "Redis has lost what throttle set stored; going on with the limit 1kB/s")
+	if got := set(t, server.Addr); !strings.HasPrefix(got, "copies:     1kB/s (8.00 kbit/s), stored") {
+		t.Errorf("set printed %q", got)
+	}
+}
+
+func TestASharedLimitWithoutAnyRateSaysSo(t *testing.T) {
+	t.Parallel()
+	addr, path := redistest.Start(t).Addr, testkit.File(t, []byte("x"))
+	expect := func(warnings int, args ...string) {
+		t.Helper()
+		_, stderr := outputs(t, command(t, append(args, "--redis", addr, "--key", "k", path)...))
+		if strings.Count(stderr, "nothing is limited") != warnings {
+			t.Errorf("%q: got %q, want %d warnings", args, stderr, warnings)
+		}
+	}
+	expect(1)
+	expect(0, "-L", "off")
+	set(t, addr, "off")
+	expect(0)
 }

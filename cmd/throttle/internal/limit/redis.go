@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -30,7 +31,8 @@ type redisFlags struct {
 
 func (f *redisFlags) defineRedis(flags *pflag.FlagSet) {
 	flags.StringVar(&f.url, "redis", "", "share the limit through the server at this `URL`, such as redis://HOST:6379")
-	flags.StringVar(&f.key, "key", "", "the `name` of the shared limit")
+	flags.StringVar(&f.key, "key", "",
+		"the `name` of the shared limit; copies have one total, and proxies another for each direction")
 }
 
 // open returns a node of the shared limit. Each direction of a proxy has a key of its own.
@@ -61,7 +63,7 @@ func parseRedisURL(address string) (*redis.Options, error) {
 	}
 	o, err := redis.ParseURL(address)
 	if err != nil { // which may quote the password
-		return nil, errors.New("--redis: write redis://HOST[:PORT][/DB], or rediss:// for TLS. " +
+		return nil, errors.New("--redis: write redis://HOST[:PORT][/DB], rediss:// for TLS, or unix:///PATH. " +
 			"PASSWORD@ or USER:PASSWORD@ may stand before the host, with its punctuation percent-encoded")
 	}
 	o.Password = cmp.Or(o.Password, os.Getenv("REDISCLI_AUTH"))
@@ -110,6 +112,11 @@ func (n node) Stats() throttle.Stats {
 
 func (f *Flags) newNode(rate throttle.Rate, name string) (Limiter, error) {
 	var offline bool
+	watch := &sharedWatch{
+		title:    fmt.Sprintf("the shared limit %q for %s", f.key, users[name]),
+		lines:    f.CountsLines,
+		ownLimit: slices.ContainsFunc([]string{"rate", "rate-file", "up", "down"}, f.flags.Changed),
+	}
 	opts := []cluster.Option{cluster.WithReport(func(s cluster.Status) {
 		switch {
 		case s.Offline: // each report has another cause
@@ -122,6 +129,7 @@ func (f *Flags) newNode(rate throttle.Rate, name string) (Limiter, error) {
 		offline = s.Offline
 		if s.Err == nil {
 			f.announcer.show(name+" for all nodes", s.Rate, s.Paused)
+			watch.report(s)
 		}
 	})}
 	if f.flags.Changed("fallback") {
@@ -135,6 +143,7 @@ func (f *Flags) newNode(rate throttle.Rate, name string) (Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
+	go watch.run(time.Tick(inspectEvery), shared)
 	gate, err := bucket.New(throttle.Unlimited)
 	return node{facts.Of(throttle.Chain(gate, shared)), shared, gate}, err
 }

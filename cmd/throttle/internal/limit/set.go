@@ -18,9 +18,12 @@ const setHelp = `Usage: throttle set --redis URL --key NAME [RATE|pause|resume|r
 
 Changes a shared limit for every process that uses it, within a second. A rate
 overrides their -L, also after they restart, until reset. A pause lasts until
-resume. The change is for copies and for both directions of proxies, unless
---up or --down is given. It prints the state that results, and without a value
-only prints the state.
+resume. It prints the state that results, and without a value only prints the
+state.
+
+A key has three separate totals: one for all copies, one for what the clients
+of all proxies send, and one for what they receive. Each may use the whole rate
+at the same time. The change is for all three, unless --up or --down is given.
 
 %s
 Examples:
@@ -53,7 +56,7 @@ func (m *SetMode) Run(args []string) error {
 		return err
 	}
 	var lines strings.Builder
-	nodes := 0
+	nodes, limited := 0, 0
 	for _, direction := range m.directions() {
 		lim, err := m.open(direction, throttle.Unlimited)
 		if err != nil {
@@ -67,7 +70,13 @@ func (m *SetMode) Run(args []string) error {
 			return err
 		}
 		nodes += state.Nodes
+		if state.Rate > 0 && state.Rate < throttle.Unlimited {
+			limited++
+		}
 		fmt.Fprintf(&lines, "%-11s %s\n", users[direction]+":", describeState(state))
+	}
+	if limited > 1 {
+		lines.WriteString("These are separate totals: each may use its whole rate at the same time.\n")
 	}
 	if _, err := fmt.Print(lines.String()); err != nil {
 		return err
@@ -119,6 +128,9 @@ func describeState(s cluster.Snapshot) string {
 		text = describe(s.Rate, false) + ", stored by throttle set"
 	case s.Nodes > 0:
 		text = describe(s.Rate, false) + ", the lowest configured rate of the nodes"
+	}
+	if s.Highest > 0 {
+		text += ", which differ up to " + describe(s.Highest, false)
 	}
 	if s.Paused {
 		text += "; paused until resume"
