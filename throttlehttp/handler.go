@@ -6,7 +6,6 @@ package throttlehttp
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"io"
 	"net"
 	"net/http"
@@ -19,8 +18,9 @@ import (
 // It calls limits once for each request. Either limiter may be nil, and so may limits.
 //
 // A limited body fails once the request's context has ended, waiting or not, so put middleware that answers a timeout
-// outside this handler. A wait also ends at a deadline set through [http.ResponseController]. Flush, Hijack and
-// sendfile work wherever they did. A hijacked connection keeps both limits, and outlives the context.
+// outside this handler. A wait also ends at a deadline set through [http.ResponseController], when the server closes
+// the connection and, on Linux, when the client leaves during a pause. Flush and Hijack work wherever they did, and so
+// does sendfile if outer writers have Unwrap. A hijacked connection keeps both limits, and outlives the context.
 //
 // Once the limit has cut a response, later writes fail too, and the connection or HTTP/2 stream is reset when next
 // returns. If outer middleware hides the connection, the handler answers 503 or, when it is too late for that, panics
@@ -43,7 +43,9 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 			bodyLimit = nil // the server discards it
 		}
 		rw := &responseWriter{ResponseWriter: w, sink: sink{stream: stream{w: w}}, limit: throttle.Chain(bodyLimit)}
-		rw.out = throttle.NewConn(&rw.sink, nil, bodyLimit, contextOption(r, bodyLimit))
+		writeCtx, stop := waitContext(w, r, bodyLimit)
+		defer stop()
+		rw.out = throttle.NewConn(&rw.sink, nil, bodyLimit, throttle.WithContext(writeCtx))
 		defer dropDeadlines(rw.out)
 
 		// A deferred call also covers a handler that panics on a failed write, as httputil.ReverseProxy does.
@@ -60,7 +62,9 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 
 		inner := r
 		if read != nil && hasBody(r.Body) {
-			rw.in = throttle.NewConn(stream{ReadCloser: r.Body}, read, nil, contextOption(r, read))
+			readCtx, stop := waitContext(w, r, read)
+			defer stop()
+			rw.in = throttle.NewConn(stream{ReadCloser: r.Body}, read, nil, throttle.WithContext(readCtx))
 			defer dropDeadlines(rw.in)
 			inner = withBody(r, rw.in)
 			defer copyResults(r, inner)
@@ -72,14 +76,6 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 		}
 		returned = true
 	})
-}
-
-// contextOption makes a limited body fail once the request's context has ended. A body without a limit does not.
-func contextOption(r *http.Request, lim throttle.Limiter) throttle.Option {
-	if lim == nil {
-		return throttle.WithContext(context.Background())
-	}
-	return throttle.WithContext(r.Context())
 }
 
 // dropDeadlines stops the timers that would keep a finished request in memory.

@@ -119,7 +119,46 @@ func (s *sink) Write(p []byte) (int, error) {
 }
 
 // ZeroCopy implements zerocopy.Forwarder, and so decides whether ReadFrom is called.
-func (s *sink) ZeroCopy() *zerocopy.Sink { return zerocopy.Through(s, s.w) }
+func (s *sink) ZeroCopy() *zerocopy.Sink {
+	if direct := zerocopy.Through(s, s.w); direct != nil {
+		return direct
+	}
+	outer, ok := s.w.(forwardingWriter)
+	if !ok {
+		return nil
+	}
+	inner := sinkBehind(outer)
+	if inner == nil {
+		return nil
+	}
+	// The ReadFrom of a compressor may end its stream, so it must not be called for each grant. Middleware that changes
+	// the body removes Content-Length by the first write, and without that header the server uses no sendfile anyway.
+	return &zerocopy.Sink{ReaderFrom: s, Most: func() int {
+		if !s.used.Load() || outer.Header().Get("Content-Length") == "" {
+			return 0
+		}
+		return inner.Most()
+	}}
+}
+
+// A forwardingWriter is the writer of middleware that may pass ReadFrom on.
+type forwardingWriter interface {
+	http.ResponseWriter
+	io.ReaderFrom
+	Unwrap() http.ResponseWriter
+}
+
+// sinkBehind returns the first Sink below w, or nil if a writer on the way cannot pass ReadFrom on.
+func sinkBehind(w forwardingWriter) *zerocopy.Sink {
+	inner := w.Unwrap()
+	if s := zerocopy.FindSink(inner); s != nil {
+		return s
+	}
+	if next, ok := inner.(forwardingWriter); ok {
+		return sinkBehind(next)
+	}
+	return nil
+}
 
 func (s *sink) ReadFrom(r io.Reader) (int64, error) {
 	n, err := s.w.(io.ReaderFrom).ReadFrom(r)
