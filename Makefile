@@ -20,7 +20,8 @@ test-race-short:
 	go test -race -short $(OVERLAP) $$(go list ./... | grep -v '/cmd/throttle$$')
 	go -C interop test -race -short $(OVERLAP) .
 
-# Only this runs interop/multiplexed, which links gRPC and quic-go and waits for keep-alive pings.
+# Only this runs interop/multiplexed, which links gRPC and quic-go and waits for keep-alive pings, and
+# interop/settings, which links viper and koanf.
 test-race:
 	scripts/with-redis go test -race $(OVERLAP) ./...
 	go -C interop test -race $(OVERLAP) ./...

@@ -14,6 +14,7 @@ import (
 //
 // A *Rate is a flag.Value and a pflag.Value. From JSON, YAML or TOML it loads a number or a string, as [ParseRate]
 // reads it, so a 0 there is [Unlimited]. The zero Rate is unset: it is saved as an empty string, and loads as unset.
+// Loaders that store a number without asking its type, such as viper, need the recipes in docs/config.md.
 type Rate int64
 
 // Unlimited is the rate that limits nothing.
@@ -35,7 +36,7 @@ const (
 // A bare number is bytes. A lone prefix is binary, as in Hadoop, pv and curl; before B or bit it is decimal, unless it
 // has an i. "0", "off" and "unlimited" are [Unlimited]. White space and letter case matter only where they tell bits
 // from bytes: "10mb/s" could be either, and is an error that offers both. So is a comma, which may be a decimal mark or
-// a separator, and any text longer than 256 bytes.
+// a separator, and any text longer than 256 bytes. A point is always a decimal mark.
 func ParseRate(s string) (Rate, error) {
 	n, err := units.ParseRate(s)
 	if err != nil {

@@ -33,7 +33,7 @@ var formats = map[string]format{
 	"json":            {`{"up": %s}`, json.Unmarshal, json.Marshal},
 	"yaml":            {"up: %s\n", yaml.Unmarshal, yaml.Marshal},
 	"BurntSushi toml": {"up = %s\n", burntsushi.Unmarshal, burntsushi.Marshal},
-	"pelletier toml":  {"up = %s\n", pelletier.Unmarshal, pelletier.Marshal},
+	"pelletier toml":  {"up = %s\n", loadTOML, pelletier.Marshal},
 }
 
 func (f format) rate(literal string) (throttle.Rate, error) {
@@ -85,6 +85,48 @@ func TestEveryFormatLoadsWhatItSaved(t *testing.T) {
 				t.Errorf("%s: %s loads as %v, %v", name, text, loaded, err)
 			}
 		}
+	}
+}
+
+func TestOmitEmptyKeepsATimetableThatIsSet(t *testing.T) {
+	type sparse struct {
+		Hours timetable.Timetable `json:",omitzero" toml:",omitempty" yaml:",omitempty"`
+	}
+	for name, f := range formats {
+		var loaded sparse
+		text := testkit.Must(f.save(sparse{*testkit.Must(timetable.Parse("08:00,1M 19:00,off"))}))
+		if err := f.load(text, &loaded); err != nil || loaded.Hours.String() != "08:00,1M 19:00,off" {
+			t.Errorf("%s: %q loads as %v, %v", name, text, loaded, err)
+		}
+		if text := testkit.Must(f.save(sparse{})); strings.Contains(string(text), "ours") {
+			t.Errorf("%s: an unset timetable is saved as %q", name, text)
+		}
+	}
+}
+
+func TestEveryFormatRefusesAMappingOrAList(t *testing.T) {
+	for name, f := range formats {
+		mapping := `{"08:00": "1M"}`
+		if strings.HasSuffix(name, "toml") {
+			mapping = `{"08:00" = "1M"}`
+		}
+		for _, field := range []string{"up", "hours"} {
+			for _, literal := range []string{mapping, `{}`, `["08:00,1M"]`} {
+				var c config
+				text := fmt.Appendf(nil, strings.Replace(f.layout, "up", field, 1), literal)
+				if err := f.load(text, &c); err == nil {
+					t.Errorf("%s: %s loads as %v", name, text, c)
+				}
+			}
+		}
+	}
+}
+
+// This is why docs/config.md has a recipe for it.
+func TestPelletierAloneBypassesTheParser(t *testing.T) {
+	var c config
+	if err := pelletier.Unmarshal([]byte("up = -1\n[hours]\nday = '1M'"), &c); err != nil || c.Up != -1 || !c.Hours.IsZero() {
+		t.Errorf("got %v, %v", c, err)
 	}
 }
 

@@ -1,0 +1,2 @@
+// Package settings tests the recipes of docs/config.md for viper and koanf.
+package settings

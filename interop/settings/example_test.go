@@ -1,0 +1,53 @@
+package settings
+
+import (
+	"encoding/json"
+	"fmt"
+	"log"
+	"reflect"
+
+	"github.com/go-viper/mapstructure/v2"
+	"github.com/knadh/koanf/v2"
+	"github.com/spf13/viper"
+
+	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/timetable"
+)
+
+func decodeLimits(_, to reflect.Type, value any) (any, error) {
+	if to != reflect.TypeFor[throttle.Rate]() && to != reflect.TypeFor[timetable.Timetable]() {
+		return value, nil
+	}
+	text, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	limit := reflect.New(to).Interface()
+	return limit, json.Unmarshal(text, limit)
+}
+
+var hooks = mapstructure.ComposeDecodeHookFunc(
+	decodeLimits, mapstructure.StringToTimeDurationHookFunc(), mapstructure.StringToSliceHookFunc(","))
+
+func fromViper(v *viper.Viper) (cfg config, err error) {
+	err = v.Unmarshal(&cfg, viper.DecodeHook(hooks))
+	return cfg, err
+}
+
+func fromKoanf(k *koanf.Koanf) (cfg config, err error) {
+	err = k.UnmarshalWithConf("", &cfg, koanf.UnmarshalConf{
+		DecoderConfig: &mapstructure.DecoderConfig{DecodeHook: hooks, WeaklyTypedInput: true},
+	})
+	return cfg, err
+}
+
+func Example() {
+	v := viper.New()
+	v.SetDefault("up", 2*throttle.Rate(throttle.MiB))
+	cfg, err := fromViper(v)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(cfg.Up)
+	// Output: 2MiB/s
+}
