@@ -13,12 +13,12 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/units"
+	"github.com/throttle/throttle/internal/zone"
 )
 
 var (
-	commentPattern = regexp.MustCompile(`#[^\r\n]*`)
-	zonePattern    = regexp.MustCompile(`(?i)(?:^|[ ;])TZ ?= ?([^ ;]*)`)
-	wordPattern    = regexp.MustCompile(`[a-z]+`)
+	zonePattern = regexp.MustCompile(`(?i)(?:^|[ ;])TZ ?= ?([^ ;]*)`)
+	wordPattern = regexp.MustCompile(`[a-z]+`)
 	// A rate may have spaces in it, so a slot runs from one time, with its days, to the next.
 	startPattern = regexp.MustCompile(`(?i)(?:^|[ ;])(?:(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]* ?-? ?){1,2}|[^ ;,:]*?)(?:\d+:\d|\d[.h]\d\d,)`)
 	slotPattern  = regexp.MustCompile(`(?i)^(?:([a-z]+)(?: ?- ?([a-z]+))? ?-? ?)?(\d{1,2}):(\d\d) ?(?:, ?(.*))?$`)
@@ -35,6 +35,8 @@ var (
 //
 // Slots come in any order, with white space or semicolons between them, and two may not start at the same moment. A #
 // starts a comment. Times are local unless a word such as "TZ=Europe/Berlin" names a zone. The text may have 64 KiB.
+//
+// Local time is that of [time.Local], except that on Unix the variable TZ may also hold a POSIX rule such as "JST-9".
 func Parse(s string) (*Timetable, error) {
 	t, err := parse(s)
 	if err != nil {
@@ -47,17 +49,22 @@ func parse(s string) (*Timetable, error) {
 	if len(s) > units.MaxText {
 		return nil, errors.New("the text is longer than 64 KiB, the most there can be")
 	}
-	s = commentPattern.ReplaceAllString(s, "")
+	s = units.StripComments(s)
 	if !utf8.ValidString(s) || strings.ContainsRune(s, 0) {
 		return nil, errors.New("the text is not UTF-8")
 	}
 	s = strings.ReplaceAll(units.Tidy(s), "–", "-")
 	t := &Timetable{text: s}
-	s, zone, err := cutZone(s, time.LoadLocation)
+	s, named, err := cutZone(s, time.LoadLocation)
 	if err != nil {
 		return nil, err
 	}
-	t.zone = zone
+	if t.zone = named; named == time.Local {
+		t.zone, _ = zone.Local() // a stored timetable still opens where TZ is not understood
+	}
+	if err := units.CheckBareValue(trim(s)); err != nil {
+		return nil, fmt.Errorf("%.80q: %w", trim(s), err)
+	}
 	starts := startPattern.FindAllStringIndex(s, -1)
 	if len(starts) == 0 && !commaPattern.MatchString(trim(s)) {
 		v, err := parseValue(trim(s))
@@ -92,7 +99,7 @@ func parse(s string) (*Timetable, error) {
 
 func trim(s string) string { return strings.TrimRight(strings.TrimLeft(s, " ;"), " ;,") }
 
-func cutZone(s string, load func(string) (*time.Location, error)) (rest string, zone *time.Location, err error) {
+func cutZone(s string, load func(string) (*time.Location, error)) (rest string, named *time.Location, err error) {
 	found := zonePattern.FindAllStringSubmatch(s, 2)
 	if len(found) == 0 {
 		return s, time.Local, nil
@@ -103,8 +110,8 @@ func cutZone(s string, load func(string) (*time.Location, error)) (rest string, 
 	name := found[0][1]
 	titled := wordPattern.ReplaceAllStringFunc(strings.ToLower(name), func(w string) string { return strings.ToUpper(w[:1]) + w[1:] })
 	for _, spelling := range []string{name, titled, strings.ToUpper(name)} {
-		if zone, err := load(spelling); err == nil && name != "" {
-			return units.Tidy(zonePattern.ReplaceAllString(s, " ")), zone, nil
+		if named, err := load(spelling); err == nil && name != "" {
+			return units.Tidy(zonePattern.ReplaceAllString(s, " ")), named, nil
 		}
 	}
 	if _, err := load("America/New_York"); err != nil {

@@ -36,44 +36,63 @@ func main() {
 	}
 }
 
-func run(args []string) error {
-	var m mode = new(pipe.Mode)
-	if len(args) > 0 {
-		if named := map[string]mode{"proxy": new(proxy.Mode), "set": new(limit.SetMode)}[args[0]]; named != nil {
-			m, args = named, args[1:]
-		}
-	}
-	flags := pflag.NewFlagSet("throttle", pflag.ContinueOnError)
+// newMode returns the mode that a first word names, or nil. Copying has no name.
+func newMode(name string) mode {
+	return map[string]mode{"": new(pipe.Mode), "proxy": new(proxy.Mode), "set": new(limit.SetMode)}[name]
+}
+
+// define returns the flags of a mode, and its help.
+func define(m mode) (flags *pflag.FlagSet, usage string) {
+	flags = pflag.NewFlagSet("throttle", pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.SetNormalizeFunc(pipe.AcceptPvNames)
 	flags.SetOutput(io.Discard)
-	usage := m.Define(flags)
-	help := flags.BoolP("help", "h", false, "show this help")
-	version := flags.BoolP("version", "V", false, "show the version")
-	set := func(flag *pflag.Flag, value string) error { return pipe.SetFlag(flags, flag, value) }
-	if err := flags.ParseAll(args, set); err != nil {
+	usage = m.Define(flags)
+	flags.BoolP("help", "h", false, "show this help")
+	flags.BoolP("version", "V", false, "show the version")
+	return flags, usage
+}
+
+func parse(flags *pflag.FlagSet, args []string) error {
+	return flags.ParseAll(args, func(flag *pflag.Flag, value string) error { return pipe.SetFlag(flags, flag, value) })
+}
+
+func run(args []string) error {
+	m := newMode("")
+	if len(args) > 0 && args[0] != "" {
+		if named := newMode(args[0]); named != nil {
+			m, args = named, args[1:]
+		}
+	}
+	flags, usage := define(m)
+	if err := parse(flags, args); err != nil {
 		return explainFlags(flags, args, err)
 	}
-	if *help {
+	if help, _ := flags.GetBool("help"); help {
 		_, err := fmt.Printf(usage, strings.ReplaceAll(flags.FlagUsagesWrapped(80), "[=true|false]", strings.Repeat(" ", 13)))
 		return err
 	}
-	if info, ok := debug.ReadBuildInfo(); ok && *version {
+	version, _ := flags.GetBool("version")
+	if info, ok := debug.ReadBuildInfo(); ok && version {
 		_, err := fmt.Println("throttle", info.Main.Version)
+		return err
+	}
+	if err := checkNumbers(m, flags); err != nil {
 		return err
 	}
 	return m.Run(flags.Args())
 }
 
-// explainFlags returns the error for flags that could not be parsed. pflag reads a long flag with one dash as several
-// short ones, so its error would name a letter which the user never meant.
-func explainFlags(flags *pflag.FlagSet, args []string, err error) error {
-	for _, arg := range args {
-		name, _, _ := strings.Cut(arg, "=")
-		// -rate is also valid as pv's -r -a -t -e.
-		if long, ok := strings.CutPrefix(name, "-"); ok && long != "rate" && flags.Lookup(long) != nil {
-			return fmt.Errorf("unknown shorthand flag %s; write -%[1]s", name)
-		}
+// checkNumbers applies limit.CheckTyped to each flag that the help says takes a limit, a rate or a size, and to the
+// value of throttle set.
+func checkNumbers(m mode, flags *pflag.FlagSet) (err error) {
+	if _, ok := m.(*limit.SetMode); ok {
+		return limit.CheckTyped("set", strings.Join(flags.Args(), " "))
 	}
-	return fmt.Errorf("%w; see --help", err)
+	flags.Visit(func(flag *pflag.Flag) {
+		if kind, _ := pflag.UnquoteUsage(flag); err == nil && (kind == "limit" || kind == "rate" || kind == "size") {
+			err = limit.CheckTyped("--"+flag.Name, flag.Value.String())
+		}
+	})
+	return err
 }

@@ -86,31 +86,57 @@ func fails(t *testing.T, cmd *exec.Cmd, cause string) string {
 
 func TestMistakesGetOneLine(t *testing.T) {
 	for cause, args := range map[string][]string{
-		"bits or bytes?":         {"-L", "10mb/s"},
-		"empty":                  {"-L", ""},
-		"missing.bin":            {"missing.bin"},
-		"directory":              {t.TempDir()},
-		"unknown flag":           {"--fast"},
-		"at least 1":             {"--burst", "0"},
-		"1ms to 24h":             {"--period", "0s"},
-		"give one of them":       {"--burst", "1k", "--period", "1s"},
-		"--rate and --rate-file": {"-L1M", "--rate-file", "x"},
-		`"8:00,2M" repeats`:      {"-L", "08:00,1M 8:00,2M"},
-		"up:down":                {"-L", "10M:1M"},
-		"--size":                 {"-s", "big"},
-		"missing.txt":            {"--rate-file", "missing.txt"},
-		"it is empty":            {"--rate-file", testkit.File(t, []byte("\r\n"))},
-		"more than one":          {"--rate-file", testkit.File(t, []byte("500\n800\n"))},
-		"not a regular file":     {"--rate-file", t.TempDir()},
-		"nothing to limit":       {"proxy", "-q", "--listen=0", "--to=1", "-L1M", "--up=2M", "--down=2M"},
-		"64 KiB":                 {"--rate-file", testkit.File(t, make([]byte, 1<<20))},
-		"--listen needs":         {"proxy", "--to", "1"},
-		"--to needs":             {"proxy", "--listen", "0", "--to", "localhost"},
-		"--down: ":               {"proxy", "-q", "--listen", "0", "--to", "1", "--down", "fast"},
-		"--client: ":             {"proxy", "--listen", "0", "--to", "1", "--client", "fast"},
-		"takes no argument":      {"proxy", "-L", "1", "MB"},
+		"bits or bytes?":           {"-L", "10mb/s"},
+		"empty":                    {"-L", ""},
+		"missing.bin":              {"missing.bin"},
+		"directory":                {t.TempDir()},
+		"unknown flag":             {"--fast"},
+		"at least 1":               {"--burst", "0"},
+		"1ms to 24h":               {"--period", "0s"},
+		"give one of them":         {"--burst", "1k", "--period", "1s"},
+		"--rate and --rate-file":   {"-L1M", "--rate-file", "x"},
+		`"8:00,2M" repeats`:        {"-L", "08:00,1M 8:00,2M"},
+		"up:down":                  {"-L", "10M:1M"},
+		"--size":                   {"-s", "big"},
+		"missing.txt":              {"--rate-file", "missing.txt"},
+		"it is empty":              {"--rate-file", testkit.File(t, []byte("\r\n"))},
+		"more than one":            {"--rate-file", testkit.File(t, []byte("500\n800\n"))},
+		"not a regular file":       {"--rate-file", t.TempDir()},
+		"nothing to limit":         {"proxy", "-q", "--listen=0", "--to=1", "-L1M", "--up=2M", "--down=2M"},
+		"64 KiB":                   {"--rate-file", testkit.File(t, make([]byte, 1<<20))},
+		"--listen needs":           {"proxy", "--to", "1"},
+		"--to needs":               {"proxy", "--listen", "0", "--to", "localhost"},
+		"--down: ":                 {"proxy", "-q", "--listen", "0", "--to", "1", "--down", "fast"},
+		"--client: ":               {"proxy", "--listen", "0", "--to", "1", "--client", "fast"},
+		"write 500 or 500_000":     {"-L", "500.000"},
+		"--burst: the point":       {"--burst", "64.000"},
+		"--client: the point":      {"proxy", "--client", "1.500"},
+		"--up: the point":          {"proxy", "--up", "08:00,1.500B"},
+		"set: the point":           {"set", "1.500"},
+		`the name "rate"`:          {"--rate-file", testkit.File(t, []byte("rate: 5M\n"))},
+		"for throttle proxy, with": {"--listen", "80", "--to", "81"},
+		"for copying":              {"proxy", "-s", "5"},
+		"before the flags":         {"-L1M", "proxy", "--", "ls"},
+		"write -L 5M":              {"5M"},
+		"quote a limit":            {"-L", "1", "MB/s"},
+		"--buffer-size":            {"-B", "file"},
+		"takes no argument":        {"proxy", "-L", "1", "MB"},
 	} {
 		fails(t, command(t, args...), cause)
+	}
+}
+
+func TestADoubtfulLimitAppliesWithOneWarning(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ flag, value, warning, limit string }{
+		{"-L", "0.0", "means no limit", "limit: off"},
+		{"-L", "1.500M", "write 1.5 or 1_500", "limit: 1.5MiB/s"},
+		{"--rate-file", testkit.File(t, []byte("500.000\n")), "write 500 or 500_000", "limit: 500B/s"},
+		{"--rate-file", testkit.File(t, []byte("0.00\n")), "means no limit", "limit: off"},
+	} {
+		if _, got := outputs(t, command(t, "-f", c.flag, c.value)); strings.Count(got, c.warning) != 1 || !strings.Contains(got, c.limit) {
+			t.Errorf("%s %s: it said %q, want %q and %q", c.flag, c.value, got, c.warning, c.limit)
+		}
 	}
 }
 

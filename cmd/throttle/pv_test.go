@@ -41,6 +41,7 @@ func TestTheFlagsOfPvMeanTheSame(t *testing.T) {
 		"--rate-limit 1m FILE":       {data, ""},
 		"-pterab -cN name -i 2 FILE": {data, ""},
 		"-rate -W FILE":              {data, ""},
+		"-IC -B 1m -w 60 -H 9 FILE":  {data, ""},
 		"-n FILE":                    {data, "100"},
 		"-nb FILE FILE":              {data + data, "2184"},
 		"-nlb FILE":                  {data, "300"},

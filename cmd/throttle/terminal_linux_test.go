@@ -46,6 +46,8 @@ func TestATerminalShowsProgress(t *testing.T) {
 		"a file":          {[]string{testkit.File(t, data)}, 100, []string{"limit: 1MiB/s (8.39 Mbit/s)", "512KiB of 512KiB 100% [====", "iB/s 0:00:00 left"}},
 		"a narrow window": {[]string{"-s", "512k"}, 40, []string{"512KiB [", "iB/s 0:00:00 left"}},
 		"a wrong size":    {[]string{"-s", "128k"}, 100, []string{"512KiB of 128KiB 400%", "-:--:-- left"}},
+		"a given width":   {[]string{"-s", "512k", "-pb", "-w20"}, 100, []string{"\r 512KiB [=========]\r\n"}},
+		"the finish":      {[]string{"-s", "512k", "-I"}, 100, []string{"\r ends "}},
 		"a pipe":          {nil, 100, []string{"512KiB ", "iB/s"}},
 		"quiet":           {[]string{"-q"}, 100, nil},
 	} {

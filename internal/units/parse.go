@@ -25,9 +25,15 @@ var (
 	// Digits may be grouped by underscores, or by spaces in threes. The groups are the digits, the exponent and the unit.
 	numberPattern = regexp.MustCompile(`^\+? ?((?:\d{1,3}(?: \d{3})+\b|\d+(?:_\d+)*)(?:\.\d*)?|\.\d+)([eE][+-]?\d+)? ?(.*)$`)
 	// YAML and TOML also have whole numbers in other bases.
-	radixPattern      = regexp.MustCompile(`^0(?:x[[:xdigit:]]+(?:_[[:xdigit:]]+)*|o[0-7]+(?:_[0-7]+)*|b[01]+(?:_[01]+)*)$`)
-	slotPattern       = regexp.MustCompile(`(?i)\d:\d\d ?,|^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b.*,|\bTZ ?=`)
-	commaInNumber     = regexp.MustCompile(`(?:^|\d), ?\d`)
+	radixPattern     = regexp.MustCompile(`^0(?:x[[:xdigit:]]+(?:_[[:xdigit:]]+)*|o[0-7]+(?:_[0-7]+)*|b[01]+(?:_[01]+)*)$`)
+	slotPattern      = regexp.MustCompile(`(?i)\d:\d\d ?,|^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b.*,|\bTZ ?=`)
+	commaInNumber    = regexp.MustCompile(`(?:^|\d), ?\d`)
+	groupedPattern   = regexp.MustCompile(`^\+? ?\d+(?:\.\d+\.|['’])\d`)
+	twoValuesPattern = regexp.MustCompile(`(?i)[a-z] \d`)
+	// A name is followed by a colon or an equals sign, as in YAML, JSON, TOML and shell scripts, or is a flag.
+	namePattern = regexp.MustCompile(`(?i)^[{ "']*([a-z][\w .-]*?)["']? ?[:=](?:[^/]|$)|^(--?[a-z][a-z-]*)[ =\d]`)
+	// Before a colon, these words start an up:down pair or a slot.
+	keywordPattern    = regexp.MustCompile(`(?i)^(?:off|unlimited|paused?|tz)$|^(?:mon|tue|wed|thu|fri|sat|sun)|[ -]\d+$`)
 	lineBetweenDigits = regexp.MustCompile(`(\d)[\pZ\s]*[\r\n][\pZ\s]*(\d)`)
 	timePattern       = regexp.MustCompile(`(?i)^(.*?) ?(?:(?:/|\bper\b) ?(.*)|(ps))$`)
 	unitPattern       = regexp.MustCompile(
@@ -44,6 +50,17 @@ func Tidy(s string) string {
 		return r
 	}, s)
 	return strings.Join(strings.Fields(lineBetweenDigits.ReplaceAllString(s, "$1;$2")), " ")
+}
+
+// CheckBareValue returns an error if tidy text has a name before its value, or quotes around it.
+func CheckBareValue(s string) error {
+	if m := namePattern.FindStringSubmatch(s); m != nil && !keywordPattern.MatchString(m[1]) {
+		return fmt.Errorf("it starts with the name %.40q; write only the value", m[1]+m[2])
+	}
+	if strings.IndexAny(s, `"'“‘`) == 0 {
+		return errors.New("it has quotes; leave them out")
+	}
+	return nil
 }
 
 // ParseRate returns the bytes a second that s stands for, or math.MaxInt64 for no limit.
@@ -105,16 +122,21 @@ func (q quantity) parse(s string) (int64, error) {
 }
 
 func (q quantity) bytes(s string) (int64, error) {
+	if err := CheckBareValue(s); err != nil {
+		return 0, err
+	}
 	value, unit, isNumber := cutNumber(s)
 	switch {
 	case s == "":
 		return 0, fmt.Errorf("it is empty; write something like 10MB%s", q.per)
 	case slotPattern.MatchString(s):
 		return 0, fmt.Errorf("it looks like a timetable, and only one %s is taken here; write something like 10MB%s", q.name, q.per)
-	case strings.Contains(s, ";"):
+	case strings.Contains(s, ";"), isNumber && twoValuesPattern.MatchString(unit) && !timePattern.MatchString(unit):
 		return 0, errors.New("it has more than one value; keep one")
 	case commaInNumber.MatchString(s):
 		return 0, errors.New("a comma may be a decimal mark or a separator; write 1.5 or 1_500")
+	case groupedPattern.MatchString(s):
+		return 0, errors.New("only underscores and spaces may group digits; write something like 1_000_000")
 	case strings.Contains(s, ","):
 		return 0, fmt.Errorf("it has a comma, and only one %s is taken here; write something like 10MB%s", q.name, q.per)
 	case strings.HasPrefix(s, "-"), strings.HasPrefix(s, "−"):

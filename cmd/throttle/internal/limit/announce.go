@@ -1,14 +1,10 @@
 package limit
 
 import (
-	"fmt"
-	"slices"
 	"sync"
-	"time"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
-	"github.com/throttle/throttle/internal/facts"
 )
 
 // An announcer prints each limit when it changes. A nil one prints nothing.
@@ -68,35 +64,4 @@ func (a *announcer) flush() {
 		console.Say(line)
 	}
 	a.pending = nil
-}
-
-// WarnOfPauses prints one line for each pause that holds anything up, so that a job which shows no limits does not hang
-// silently. It returns only if Quiet is set.
-func (f *Flags) WarnOfPauses(limiters ...Limiter) {
-	if f.Quiet {
-		return
-	}
-	warned := false
-	for range time.Tick(pollEvery) {
-		warned = warned && slices.ContainsFunc(limiters, IsPaused)
-		for _, lim := range limiters {
-			if !warned && IsPaused(lim) && lim.Stats().Waiting > 0 {
-				console.Say("throttle: " + f.whyPaused(lim))
-				warned = true
-			}
-		}
-	}
-}
-
-// IsPaused reports whether lim is paused, by this process or for all nodes.
-func IsPaused(lim Limiter) bool { return facts.Of(lim).State().Paused }
-
-func (f *Flags) whyPaused(lim Limiter) string {
-	if n, ok := lim.(node); ok && !IsPaused(n.gate) {
-		return fmt.Sprintf("the shared limit %q is paused; waiting for throttle set to resume it", f.key)
-	}
-	if f.flags.Changed("rate-file") {
-		return fmt.Sprintf("paused by the rate file %q; waiting for that to change", f.rateFile)
-	}
-	return "paused by the limit; waiting for its next rate"
 }

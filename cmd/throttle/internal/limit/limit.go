@@ -34,6 +34,7 @@ type Flags struct {
 	redisFlags
 	fallback  string
 	announcer *announcer
+	pause     reportedPause
 	file      *rateFile  // nil without --rate-file
 	started   []limitSet // for State
 }
@@ -74,7 +75,11 @@ func parseLimit(text string) (*timetable.Timetable, error) {
 		text = rate.String()
 	}
 	table, err := timetable.Parse(text)
-	return table, errors.Unwrap(err)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	warnOfZone(table)
+	return table, nil
 }
 
 // A plan is the present timetable, and the later ones that a rate file brings.

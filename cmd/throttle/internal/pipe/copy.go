@@ -64,11 +64,16 @@ func (m *Mode) Run(paths []string) error {
 	if len(paths) == 0 {
 		paths = []string{"-"}
 	}
+	// -B has no effect, but without its size it would swallow the name of a file.
+	if _, err := units.ParseSize(m.bufferSize); err != nil && m.bufferSize != "0" {
+		return fmt.Errorf("--buffer-size: %w", err)
+	}
 	size, stopAt, err := m.sizes(paths)
 	if err != nil {
 		return err
 	}
 	out := newOutput(os.Stdout)
+	out.splice = out.splice && !m.noSplice
 	lines := &lineCopier{out: out, stopAt: stopAt}
 	count := out.written.Load
 	if m.lines {
@@ -83,6 +88,11 @@ func (m *Mode) Run(paths []string) error {
 		return err
 	}
 	defer limit.Leave(lim)
+	progress.reportTermination()
+	go func() {
+		awaitLostReader(lim, readerIsGone)
+		endByBrokenPipe()
+	}()
 
 	var copyFrom func(*os.File) (more bool, err error)
 	if m.lines {
@@ -100,6 +110,7 @@ func (m *Mode) Run(paths []string) error {
 	}
 	stop := progress.run(begin)
 	err = copyAll(paths, copyFrom)
+	m.limits.CheckPause(lim) // the copy may end within moments of a pause
 	stop(err == nil)
 	return err
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"github.com/throttle/throttle/internal/units"
 )
 
 // totalSize checks the inputs before a slow copy starts. It returns their size, or zero if that is not known.
@@ -18,8 +20,8 @@ func totalSize(paths []string) (total int64, err error) {
 			info, err = os.Stdin.Stat()
 		}
 		switch {
-		case path == "help" && errors.Is(err, fs.ErrNotExist):
-			return 0, fmt.Errorf("%w; for help, run throttle --help", err)
+		case errors.Is(err, fs.ErrNotExist):
+			return 0, fmt.Errorf("%w%s", err, hintFor(path))
 		case err != nil:
 			return 0, err
 		case info.IsDir():
@@ -39,6 +41,25 @@ func totalSize(paths []string) (total int64, err error) {
 		return 0, nil
 	}
 	return total, nil
+}
+
+// hintFor returns advice for a missing file whose name was probably meant as something else, or nothing.
+func hintFor(path string) string {
+	isRate := func(text string) bool {
+		_, err := units.ParseRate(text)
+		return err == nil
+	}
+	switch {
+	case path == "help":
+		return "; for help, run throttle --help"
+	case path == "proxy", path == "set":
+		return fmt.Sprintf("; for throttle %s, write %[1]q before the flags", path)
+	case isRate(path):
+		return "; for a limit, write -L " + path
+	case isRate("1 " + path):
+		return "; quote a limit that has spaces"
+	}
+	return ""
 }
 
 // deviceSize returns what is left to read of a block device, for which stat gives no size.

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
+	"github.com/throttle/throttle/internal/zone"
 )
 
 const (
@@ -106,15 +107,38 @@ func (m *meter) rightText() (text string) {
 	if m.show.average {
 		text += fmt.Sprintf(" %7s/s average", m.amount(m.averageRate()))
 	}
+	left := float64(m.size-m.last().count) / rate
 	if m.show.eta && m.size > 0 {
-		text += " " + clockTime(float64(m.size-m.last().count)/rate) + " left"
+		text += " " + clockTime(left) + " left"
+	}
+	if m.show.finish && m.size > 0 {
+		text += " ends " + finishTime(m.last().at, left)
 	}
 	return text
 }
 
+// finishTime returns the local time after some seconds, with its date if that is another day.
+func finishTime(now time.Time, seconds float64) string {
+	if !isKnown(seconds) {
+		return unknownTime
+	}
+	local, _ := zone.Local()
+	now = now.In(local)
+	end := now.Add(time.Duration(seconds * float64(time.Second)))
+	if end.YearDay() != now.YearDay() {
+		return end.Format(time.DateTime)
+	}
+	return end.Format(time.TimeOnly)
+}
+
+const unknownTime = "-:--:--"
+
+// isKnown reports whether an estimate is worth showing. NaN is not.
+func isKnown(seconds float64) bool { return seconds >= 0 && seconds < 1000*3600 }
+
 func clockTime(seconds float64) string {
-	if known := seconds >= 0 && seconds < 1000*3600; !known { // neither is true of NaN
-		return "-:--:--"
+	if !isKnown(seconds) {
+		return unknownTime
 	}
 	s := int(seconds + 0.5)
 	return fmt.Sprintf("%d:%02d:%02d", s/3600, s/60%60, s%60)

@@ -13,14 +13,14 @@ import (
 // An output is standard output with a count of what has reached it.
 type output struct {
 	file    *os.File
-	pipe    bool
+	splice  bool // it is a pipe
 	written atomic.Int64
 	onWrite func() // called after each write of at least one byte
 }
 
 func newOutput(f *os.File) *output {
 	info, err := f.Stat()
-	return &output{file: f, pipe: err == nil && info.Mode()&os.ModeNamedPipe != 0}
+	return &output{file: f, splice: err == nil && info.Mode()&os.ModeNamedPipe != 0}
 }
 
 func (o *output) Write(p []byte) (int, error) {
@@ -38,7 +38,7 @@ func (o *output) count(n int64) {
 
 // ReadFrom moves one grant. Package os has the kernel do that for a file, but not for a pipe.
 func (o *output) ReadFrom(r io.Reader) (n int64, err error) {
-	if o.pipe {
+	if o.splice {
 		n = spliceToPipe(o.file, r)
 	}
 	// If the splice failed, this fails in the same way, and reports it as a write would: a closed pipe raises SIGPIPE.

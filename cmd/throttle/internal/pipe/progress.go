@@ -32,10 +32,15 @@ func (m *Mode) style() style {
 	return silent
 }
 
+// maxColumns bounds the memory that -w can ask for.
+const maxColumns = 10_000
+
 // A progress reports on standard error how far a copy has come.
 type progress struct {
 	meter
 	style    style
+	quiet    bool
+	columns  int // zero for the width of the terminal
 	interval time.Duration
 	count    func() int64
 	requests <-chan os.Signal // for the present figures
@@ -43,12 +48,14 @@ type progress struct {
 
 func (m *Mode) newProgress(size int64, count func() int64) (*progress, error) {
 	p := &progress{style: m.style(), interval: time.Second, count: count, requests: statusRequests()}
+	p.quiet, p.columns = m.limits.Quiet, int(min(m.width, maxColumns))
 	p.meter = meter{name: m.name, show: m.show, lines: m.lines, size: size}
 	if p.style == bar {
 		p.interval = 200 * time.Millisecond
 	}
-	// The default figures apply if the chosen ones would leave the line empty. Without a size, -p and -e show nothing.
-	showsAny := cmp.Or(p.show.bytes, p.show.timer, p.show.rate, p.show.average) || size != 0 && (p.show.progress || p.show.eta)
+	// The default figures apply if the chosen ones would leave the line empty. Without a size, -p, -e and -I show nothing.
+	showsAny := cmp.Or(p.show.bytes, p.show.timer, p.show.rate, p.show.average) ||
+		size != 0 && cmp.Or(p.show.progress, p.show.eta, p.show.finish)
 	if p.style != numbers && !showsAny {
 		p.show = fields{progress: true, eta: true, rate: true, bytes: true, timer: p.style != bar}
 	}
@@ -106,7 +113,7 @@ func (p *progress) report(s style, end string) {
 	p.add(sample{time.Now(), p.count()})
 	switch s {
 	case bar:
-		console.Draw(p.line(console.Columns()), end)
+		console.Draw(p.line(cmp.Or(p.columns, console.Columns())), end)
 	case plain:
 		console.Say(p.plain())
 	case numbers:

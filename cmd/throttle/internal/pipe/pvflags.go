@@ -16,18 +16,23 @@ const pvHelp = `As in pv:
   -i SEC, -W, -N NAME     report this often, from the first byte, with a name
   -l                      count and limit lines instead of bytes
   -S                      stop at the size that -s gives
-  --rate-limit, -c        the same as -L; accepted, and does nothing
+  -I, -w COLUMNS          show the time of day at the end; the width of the bar
+  -C                      copy into a pipe, and do not splice
+  --rate-limit            the same as -L
+  -c, -B SIZE, -H ROWS    accepted, and do nothing
 `
 
 // pvFlags are those of pv that work here too.
 type pvFlags struct {
 	show                                    fields
-	name, interval                          string
+	name, interval, bufferSize              string
 	wait, force, numeric, stopAtSize, lines bool
+	noSplice                                bool
+	width                                   uint
 }
 
 // fields says which figures a report has.
-type fields struct{ progress, timer, eta, rate, average, bytes bool }
+type fields struct{ progress, timer, eta, rate, average, bytes, finish bool }
 
 // insteadNote is the annotation of a flag that is refused. It says what to use instead.
 const insteadNote = "instead"
@@ -47,7 +52,12 @@ func (f *pvFlags) definePv(flags *pflag.FlagSet) {
 	pv.BoolVarP(&f.numeric, "numeric", "n", false, "")
 	pv.BoolVarP(&f.stopAtSize, "stop-at-size", "S", false, "")
 	pv.BoolVarP(&f.lines, "line-mode", "l", false, "")
+	pv.BoolVarP(&f.show.finish, "fineta", "I", false, "")
+	pv.BoolVarP(&f.noSplice, "no-splice", "C", false, "")
+	pv.UintVarP(&f.width, "width", "w", 0, "")
 	pv.BoolP("cursor", "c", false, "")
+	pv.UintP("height", "H", 0, "")
+	pv.StringVarP(&f.bufferSize, "buffer-size", "B", "0", "")
 	for _, r := range refusedFlags {
 		pv.BoolP(r.name, r.letter, false, "")
 		pv.Lookup(r.name).Annotations = map[string][]string{insteadNote: {r.instead}}
@@ -63,16 +73,11 @@ var refusedFlags = []struct{ letter, name, instead string }{
 	{"R", "remote", "use --rate-file to change the limit of a running copy"},
 	{"P", "pidfile", "the shell's $! has the process ID, and --rate-file changes a running copy"},
 	{"d", "watchfd", "use pv to watch another process"},
-	{"I", "fineta", "use -e for the time left"},
 	{"F", "format", "choose the figures with -p, -t, -e, -r, -a and -b"},
 	{"D", "delay-start", "use -W to wait for the first byte, or -i for fewer reports"},
 	{"T", "buffer-percent", "leave it out; there is no standing buffer"},
-	{"B", "buffer-size", "leave it out; the buffer follows the rate, and --burst sets how much may go at once"},
-	{"C", "no-splice", "leave it out, or pipe the file in through cat"},
 	{"A", "last-written", "use tee to see the data"},
 	{"0", "null", "use -l, with tr to turn the zero bytes into newlines and back"},
-	{"w", "width", "leave it out; the bar fits the terminal, and -f prints plain lines"},
-	{"H", "height", "leave it out; the bar is one line"},
 	{"u", "bar-style", "leave it out; -p has one style"},
 	{"g", "gauge", "use -r for the rate"},
 	{"m", "average-rate-window", "use -r for the last 3 s, or -a for the whole copy"},

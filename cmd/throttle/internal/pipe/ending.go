@@ -1,0 +1,56 @@
+package pipe
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/throttle/throttle/cmd/throttle/internal/console"
+	"github.com/throttle/throttle/cmd/throttle/internal/limit"
+)
+
+const (
+	readerPollEvery = 200 * time.Millisecond
+	// longWait is more than one byte takes at the lowest rate. A shorter wait may be followed by the end of the input,
+	// and then the reader has had everything.
+	longWait = 2 * time.Second
+	// lastLineTimeout is how long a standard error that nobody reads may delay the end by a signal.
+	lastLineTimeout = time.Second
+)
+
+// awaitLostReader returns once the reader of the output is gone while lim holds the copy up. Otherwise only the next
+// write would find that out, which a pause or a long period may put off for hours.
+func awaitLostReader(lim limit.Limiter, gone func() bool) {
+	var waited time.Duration
+	for range time.Tick(readerPollEvery) {
+		if lim.Stats().Waiting == 0 || !gone() {
+			waited = 0
+			continue
+		}
+		if waited += readerPollEvery; waited >= longWait || limit.IsPaused(lim) {
+			return
+		}
+	}
+}
+
+// reportTermination has a signal that ends the copy print how far it came.
+func (p *progress) reportTermination() {
+	if p.quiet || p.style == numbers {
+		return
+	}
+	signals := terminations()
+	go func() {
+		s := <-signals
+		time.AfterFunc(lastLineTimeout, func() { endBy(s) })
+		console.Say(p.cutShort(s))
+		endBy(s)
+	}()
+}
+
+func (p *progress) cutShort(s os.Signal) string {
+	line := fmt.Sprintf("throttle: %s%v after %s", p.label(), s, p.amount(float64(p.count())))
+	if p.size > 0 {
+		line += " of " + p.amount(float64(p.size))
+	}
+	return line
+}
