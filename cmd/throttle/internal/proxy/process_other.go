@@ -14,6 +14,10 @@ func programSignals() <-chan os.Signal {
 	return c
 }
 
+func reloadRequests() <-chan os.Signal { return nil }
+
+func stateRequests() <-chan os.Signal { return nil }
+
 // cameFromTheKeyboard reports true, because the console sends an interrupt to all of its processes.
 func cameFromTheKeyboard(os.Signal) bool { return true }
 

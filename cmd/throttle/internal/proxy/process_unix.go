@@ -17,11 +17,23 @@ import (
 // left alone, so that the program ignores them too.
 func programSignals() <-chan os.Signal {
 	c := make(chan os.Signal, 16)
-	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2} {
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR2} {
 		if !signal.Ignored(s) {
 			signal.Notify(c, s)
 		}
 	}
+	return c
+}
+
+// reloadRequests returns the signals that ask to read the rate file again.
+func reloadRequests() <-chan os.Signal { return notify(syscall.SIGHUP) }
+
+// stateRequests returns the signals that ask for the present state.
+func stateRequests() <-chan os.Signal { return notify(syscall.SIGUSR1) }
+
+func notify(s os.Signal) <-chan os.Signal {
+	c := make(chan os.Signal, 1)
+	signal.Notify(c, s)
 	return c
 }
 

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"net"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
 )
@@ -61,10 +64,12 @@ func (m *Mode) runProgram(args []string) error {
 	if err != nil {
 		return err
 	}
+	queries := stateRequests()
 	s, err := m.startService(m.verbose)
 	if err != nil {
 		return err
 	}
+	go onEach(queries, func() { console.Say(s.state()) })
 	if !m.verbose {
 		go m.limits.WarnOfPauses(s.totals.Up, s.totals.Down)
 	}
@@ -73,42 +78,72 @@ func (m *Mode) runProgram(args []string) error {
 	proxy := newHTTPProxy(s)
 	go proxy.serve(ctx, ln)
 
-	state, err := runWithSignals(args, programEnvironment(proxy.url(ln.Addr())))
-	stop()
-	// What the program wrote just before its end may still be waiting for the limit.
-	delivered := s.stop(proxy.delivered, (*relay).resetUnlessUploaded)
+	signals := programSignals()
+	state, err := runWithSignals(args, programEnvironment(proxy.url(ln.Addr())), signals)
+
+	// What the program wrote before its end may still be waiting for the limit, or even to be accepted.
+	accepted := whenBacklogIsAccepted(ln.Addr(), stop)
+	d := drain{timeout: m.drain, finished: func() bool { return accepted() && proxy.delivered() }}
+	if err == nil && state.Success() && !m.flags.Changed("drain") {
+		d.restarts = s.uploadProgress()
+	}
+	interrupted, interrupt := context.WithCancel(context.Background())
+	defer interrupt()
+	go onEach(signals, interrupt)
+	cut := s.stop(interrupted, d, (*relay).resetUnlessUploaded, "the end of "+args[0])
 	proxy.close()
 	switch {
 	case err != nil:
 		return err
-	case !delivered:
-		console.Warn(fmt.Errorf("connections were still open %v after %s had ended, and were reset", graceTime, args[0]))
+	case cut != nil:
+		s.reportLoss(cut)
 	case !proxy.used.Load():
 		console.Warn(fmt.Errorf("%s did not use the proxy, so nothing was limited; "+
 			"it has to honour http_proxy or https_proxy", args[0]))
+	}
+	if s.lost.Load() && state.Success() {
+		return fmt.Errorf("%s succeeded, but not all of its traffic was delivered", args[0])
 	}
 	exitAs(state)
 	return nil
 }
 
-// runWithSignals runs a program on our standard streams and in our process group, and passes our signals on to it.
-func runWithSignals(args, env []string) (*os.ProcessState, error) {
+// whenBacklogIsAccepted calls then once our server at addr has accepted all the clients that have connected so far. It
+// finds that out by connecting after them. The function that it returns reports whether that has happened.
+func whenBacklogIsAccepted(addr net.Addr, then func()) (happened func() bool) {
+	var done atomic.Bool
+	go func() {
+		defer done.Store(true)
+		defer then()
+		if c, err := net.DialTCP("tcp", nil, addr.(*net.TCPAddr)); err == nil {
+			_ = c.CloseWrite()
+			_, _ = io.Copy(io.Discard, c)
+			_ = c.Close()
+		}
+	}()
+	return done.Load
+}
+
+// runWithSignals runs a program on our standard streams and in our process group, and passes signals on to it.
+func runWithSignals(args, env []string, signals <-chan os.Signal) (*os.ProcessState, error) {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
-	signals := programSignals()
 	if err := cmd.Start(); err != nil {
 		return nil, StartError{err}
 	}
-	go func() {
-		for s := range signals {
+	ended := make(chan error)
+	go func() { ended <- cmd.Wait() }()
+	for {
+		select {
+		case s := <-signals:
 			if !cameFromTheKeyboard(s) {
 				_ = cmd.Process.Signal(s)
 			}
+		case err := <-ended:
+			if cmd.ProcessState == nil {
+				return nil, err
+			}
+			return cmd.ProcessState, nil
 		}
-	}()
-	err := cmd.Wait()
-	if cmd.ProcessState == nil {
-		return nil, err
 	}
-	return cmd.ProcessState, nil
 }

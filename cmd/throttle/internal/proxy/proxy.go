@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"os"
 	"os/signal"
 	"strconv"
 	"strings"
@@ -36,6 +37,9 @@ down is to them. A port without a host means 127.0.0.1.
 With a program, it limits all that the program sends through http_proxy and
 https_proxy, to any host, and ends with the program's exit status.
 
+SIGUSR1 prints the state. Without a program, SIGHUP reads the rate file again.
+The status is not 0 if stopping cuts a transfer.
+
 %s
 Examples:
   throttle proxy --listen 8080 --to 80 --down 1.5Mbit --up 750kbit
@@ -49,6 +53,7 @@ type Mode struct {
 	limits             limit.Flags
 	listen, to, client string
 	maxConns           int
+	drain              time.Duration
 	verbose            bool
 }
 
@@ -61,6 +66,7 @@ func (m *Mode) Define(flags *pflag.FlagSet) string {
 	m.limits.DefineTotals()
 	flags.StringVar(&m.client, "client", "off", "the `rate` of one client address, in each direction")
 	flags.IntVar(&m.maxConns, "max-conns", defaultMaxConns(), "the `number` of connections at a time; more clients wait")
+	flags.DurationVar(&m.drain, "drain", defaultDrain, "how long connections may go on after SIGTERM or the program's end")
 	flags.BoolVar(&m.verbose, "verbose", false, "log each connection when it closes")
 	return proxyHelp
 }
@@ -71,6 +77,8 @@ func (m *Mode) Run(args []string) error {
 	switch {
 	case m.maxConns < 1:
 		return fmt.Errorf("--max-conns is %d; give at least 1, or leave it out for what the descriptor limit allows", m.maxConns)
+	case m.drain < 0:
+		return fmt.Errorf("--drain is %v; give a time such as 30s or 10m, or 0 to stop at once", m.drain)
 	case len(args) > 0 && dash == 0:
 		return m.runProgram(args)
 	case len(args) > 0:
@@ -98,15 +106,17 @@ func (m *Mode) runPort() error {
 	if leadsBack(to, ln.Addr().(*net.TCPAddr)) {
 		return errors.New("--to is the proxy's own address, so it would connect to itself without end")
 	}
+	reloads, queries := reloadRequests(), stateRequests() // before the start, which may wait for Redis
 	s, err := m.startService(true)
 	if err != nil {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	context.AfterFunc(ctx, func() { _ = ln.Close() })
-	if !m.limits.Quiet {
-		console.Say(fmt.Sprintf("listening on %s for %s", ln.Addr(), to))
-	}
+	target := &outage{of: "connecting to " + to, say: console.Say}
+	go onEach(reloads, m.limits.Reload)
+	go onEach(queries, func() { console.Say(s.state() + target.describe()) })
+	m.inform(fmt.Sprintf("listening on %s for %s", ln.Addr(), to))
 	for {
 		s.awaitResume(ctx) // clients wait in the backlog meanwhile, where they hold no descriptor
 		client, err := s.accept(ctx, ln)
@@ -114,20 +124,39 @@ func (m *Mode) runPort() error {
 			break
 		}
 		resetOnClose(client)
-		go s.passOn(client, to)
+		go s.passOn(client, to, target)
 	}
 	stop() // a second SIGTERM ends the process at once
-	s.stop(func() bool { return len(s.slots) == 0 }, (*relay).reset)
+	m.inform(fmt.Sprintf("stopping within %v: %s", m.drain, s.state()))
+	d := drain{timeout: m.drain, finished: func() bool { return len(s.slots) == 0 }}
+	if err := s.stop(context.Background(), d, (*relay).reset, "SIGTERM"); err != nil {
+		return err
+	}
+	m.inform("stopped")
 	return nil
 }
 
+// inform prints a line that is no warning.
+func (m *Mode) inform(line string) {
+	if !m.limits.Quiet {
+		console.Say(line)
+	}
+}
+
+// onEach calls do for each signal. It never returns.
+func onEach(signals <-chan os.Signal, do func()) {
+	for range signals {
+		do()
+	}
+}
+
 // passOn dials the target for a client, and relays between them.
-func (s *service) passOn(client *net.TCPConn, to string) {
+func (s *service) passOn(client *net.TCPConn, to string, dials *outage) {
 	defer s.release(client)
 	start := time.Now()
 	target, err := s.dial(context.Background(), "tcp", to)
+	dials.record(start, err)
 	if err != nil {
-		console.Warn(fmt.Errorf("client %s: %w", client.RemoteAddr(), err))
 		_ = client.Close()
 		s.logClosed(client, to, 0, 0, start, slog.Bool("reset", true))
 		return
@@ -186,7 +215,23 @@ func (m *Mode) listenOnlyOn(addr string) (net.Listener, error) {
 	if a, err := netip.ParseAddrPort(addr); err == nil && a.Addr().Is4() {
 		network = "tcp4"
 	}
-	return (&net.ListenConfig{Control: m.limits.Control}).Listen(context.Background(), network, addr)
+	return (&net.ListenConfig{Control: m.controlListener}).Listen(context.Background(), network, addr)
+}
+
+// segmentSize is the size of a TCP segment on Ethernet.
+const segmentSize = 1460
+
+// controlListener makes a client on loopback feel the limit as one on a network does. Linux sizes a send buffer by the
+// number and size of the segments under way, so with loopback's 64 KiB it would take megabytes at once. Shaping raises
+// the window with the rate.
+func (m *Mode) controlListener(network, address string, c syscall.RawConn) error {
+	if len(m.limits.Options()) == 0 {
+		return nil // --no-shaping
+	}
+	if a, err := netip.ParseAddrPort(address); err == nil && a.Addr().IsLoopback() {
+		limitSegments(c)
+	}
+	return throttle.ShapingControl(network, address, c)
 }
 
 // leadsBack reports whether to is plainly the address that the proxy listens on.

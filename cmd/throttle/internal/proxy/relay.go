@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"errors"
+	"io"
 	"net"
 	"sync/atomic"
 	"syscall"
@@ -17,6 +18,7 @@ const failTimeout = 500 * time.Millisecond
 // A relay copies between a client and its target, in both directions.
 type relay struct {
 	client, target *end
+	upload         *upload     // reads from the client if that is a program, and is otherwise nil
 	checking       atomic.Bool // a call of resetIfClientIsDead is under way
 }
 
@@ -53,9 +55,10 @@ func (r *relay) run(early []byte) (whole bool) {
 				r.reset()
 			}
 		}
-		forward(r.target, r.client)
+		r.forwardUp()
 	}()
-	forward(r.client, r.target)
+	forward(r.client, r.target, r.target.conn)
+	close(r.client.written)
 	<-r.target.written
 	for _, e := range []*end{r.client, r.target} {
 		if e.shut.Load() {
@@ -64,6 +67,20 @@ func (r *relay) run(early []byte) (whole bool) {
 		_ = e.out.Close()
 	}
 	return r.client.shut.Load() && r.target.shut.Load()
+}
+
+// forwardUp copies what the client sends.
+func (r *relay) forwardUp() {
+	defer close(r.target.written)
+	if r.upload == nil {
+		forward(r.target, r.client, r.client.conn)
+		return
+	}
+	forward(r.target, r.client, r.upload)
+	// A target that has closed often misses a few last bytes, such as the close_notify of TLS.
+	goodbye := r.client.shut.Load() && r.upload.lastRead.Load() < segmentSize
+	r.upload.finish(r.target.shut.Load(), goodbye)
+	r.upload.client.sent.Store(true)
 }
 
 func (r *relay) reset() {
@@ -77,16 +94,6 @@ func (r *relay) resetUnlessUploaded() {
 		flushOnClose(r.target.conn)
 	}
 	r.reset()
-}
-
-// uploading reports whether the target has yet to get the end of what the client sends.
-func (r *relay) uploading() bool {
-	select {
-	case <-r.target.written:
-		return false
-	default:
-		return true
-	}
 }
 
 // resetIfClientIsDead tries an empty write to the client. That waits behind a real write for as long as the client does
@@ -104,10 +111,9 @@ func (r *relay) resetIfClientIsDead() {
 	}
 }
 
-// forward copies one direction, and passes on how it ended.
-func forward(dst, src *end) {
-	defer close(dst.written)
-	n, err := dst.out.ReadFrom(src.conn)
+// forward copies one direction from in, which reads src, and passes on how it ended.
+func forward(dst, src *end, in io.Reader) {
+	n, err := dst.out.ReadFrom(in)
 	dst.bytes += n
 	switch {
 	case err == nil && src.endedCleanly():
@@ -153,3 +159,8 @@ func (e *end) endedCleanly() bool {
 }
 
 func (e *end) reset() { _ = e.out.Close() }
+
+const graceTime = defaultDrain
+
+// uploading reports whether the target has yet to get the end of what the client sends.
+func (r *relay) uploading() bool { return !r.upload.client.sent.Load() }

@@ -7,10 +7,10 @@ import (
 	"maps"
 	"net"
 	"net/netip"
-	"os"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -18,12 +18,11 @@ import (
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
 	"github.com/throttle/throttle/cmd/throttle/internal/limit"
 	"github.com/throttle/throttle/fair"
+	"github.com/throttle/throttle/internal/shape"
 )
 
 const (
 	dialTimeout = 30 * time.Second
-	// graceTime is how long connections may go on once the proxy is to stop.
-	graceTime = 5 * time.Second
 	// spareDescriptors are kept for the standard streams, the listener, Redis and name lookups.
 	spareDescriptors = 32
 	// manyDescriptors stands for a descriptor limit that is unknown or infinite.
@@ -40,21 +39,41 @@ type service struct {
 	up, down *fair.Keyed[netip.Addr]
 	log      *slog.Logger
 	slots    chan struct{} // a semaphore for --max-conns
+	// tracksUploads is set for a program. It rules out splicing, which a port keeps.
+	tracksUploads bool
+
+	accepting    outage
+	accepted     atomic.Int64
+	movedEarlier atomic.Int64 // what moved returned between one and two seconds ago
+	draining     atomic.Bool
+	lost         atomic.Bool // reportLoss was called
 
 	mu      sync.Mutex
-	clients map[net.Conn]*relay // the relay is nil while dialing, and for plain HTTP requests
+	clients map[net.Conn]*client
+}
+
+// A client is an accepted connection. The service's mutex guards the setting of its pointers.
+type client struct {
+	conn   *net.TCPConn
+	relay  *relay        // nil while dialing, and for plain HTTP requests
+	upload *upload       // the latest one of a program, or nil
+	shaper *shape.Shaper // shared by its uploads, since a new one would take the small window for the user's setting
+	sent   atomic.Bool   // it will send no more, and nothing that it sent is waiting
 }
 
 func (m *Mode) newService(totals limit.Totals, clientRate throttle.Rate) *service {
 	s := &service{
 		limits: &m.limits, totals: totals,
 		up: perClient(totals.Up, clientRate), down: perClient(totals.Down, clientRate),
-		log: slog.New(slog.DiscardHandler), slots: make(chan struct{}, m.maxConns), clients: map[net.Conn]*relay{},
+		log: slog.New(slog.DiscardHandler), slots: make(chan struct{}, m.maxConns), clients: map[net.Conn]*client{},
+		accepting:     outage{of: "accepting connections", say: console.Say},
+		tracksUploads: m.flags.NArg() > 0,
 	}
 	if m.verbose {
-		s.log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+		s.log = slog.New(slog.NewTextHandler(consoleLines{}, nil))
 	}
 	go s.dropDeadClients()
+	go s.sampleTraffic()
 	return s
 }
 
@@ -69,9 +88,11 @@ func (s *service) accept(ctx context.Context, ln net.Listener) (*net.TCPConn, er
 	for {
 		c, err := ln.Accept()
 		if err == nil {
+			s.accepting.record(time.Now(), nil)
+			s.accepted.Add(1)
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.clients[c] = nil
+			s.clients[c] = &client{conn: c.(*net.TCPConn)}
 			return c.(*net.TCPConn), nil
 		}
 		if errors.Is(err, net.ErrClosed) {
@@ -79,7 +100,7 @@ func (s *service) accept(ctx context.Context, ln net.Listener) (*net.TCPConn, er
 			return nil, err
 		}
 		if !awaitDescriptors(err) {
-			console.Warn(err)
+			s.accepting.record(time.Now(), err)
 			time.Sleep(time.Second)
 		}
 	}
@@ -141,24 +162,54 @@ func (s *service) relay(client, target *net.TCPConn, to string, early []byte) {
 	start := time.Now()
 	up, down := s.limitsOf(client)
 	r := &relay{client: newEnd(client, down, s.limits.Options()), target: newEnd(target, up, s.limits.Options())}
+	if s.tracksUploads {
+		r.upload = s.startUpload(client, client, to)
+	}
 	s.mu.Lock()
-	s.clients[client] = r
+	s.clients[client].relay = r
 	s.mu.Unlock()
 	whole := r.run(early)
 	s.logClosed(client, to, r.target.bytes, r.client.bytes, start, slog.Bool("reset", !whole))
 }
 
-func (s *service) logClosed(client net.Conn, to string, up, down int64, start time.Time, more ...slog.Attr) {
-	s.log.LogAttrs(context.Background(), slog.LevelInfo, "connection closed", append([]slog.Attr{
-		slog.String("client", client.RemoteAddr().String()), slog.String("target", to), slog.Int64("up", up), slog.Int64("down", down),
-		slog.Duration("duration", time.Since(start).Round(time.Millisecond)),
-	}, more...)...)
-}
-
-func (s *service) relays() []*relay {
+func (s *service) snapshot() []*client {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.DeleteFunc(slices.Collect(maps.Values(s.clients)), func(r *relay) bool { return r == nil })
+	return slices.Collect(maps.Values(s.clients))
+}
+
+func (s *service) relays() (relays []*relay) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.clients {
+		if c.relay != nil {
+			relays = append(relays, c.relay)
+		}
+	}
+	return relays
+}
+
+// sockets returns the connections to the clients, and to the targets of the relays.
+func (s *service) sockets() (conns []*net.TCPConn) {
+	for _, c := range s.snapshot() {
+		conns = append(conns, c.conn)
+	}
+	for _, r := range s.relays() {
+		conns = append(conns, r.target.conn)
+	}
+	return conns
+}
+
+// moved returns how many bytes have passed, in both directions.
+func (s *service) moved() int64 { return s.totals.Up.Stats().Bytes + s.totals.Down.Stats().Bytes }
+
+// sampleTraffic keeps movedEarlier up to date.
+func (s *service) sampleTraffic() {
+	var last int64
+	for range time.Tick(time.Second) {
+		s.movedEarlier.Store(last)
+		last = s.moved()
+	}
 }
 
 // dropDeadClients resets the connections whose clients go away during a pause. At any other time a write finds that out.
@@ -170,27 +221,4 @@ func (s *service) dropDeadClients() {
 			}
 		}
 	}
-}
-
-// stop waits up to graceTime for finished, and reports whether that came. It then calls cut for each relay that is left.
-func (s *service) stop(finished func() bool, cut func(*relay)) bool {
-	inTime := awaitCondition(graceTime, finished)
-	for _, r := range s.relays() {
-		cut(r)
-	}
-	awaitCondition(time.Second, func() bool { return len(s.relays()) == 0 }) // for their lines in the log
-	limit.Leave(s.totals.Up, s.totals.Down)
-	return inTime
-}
-
-// awaitCondition polls holds for up to timeout, and reports whether it became true.
-func awaitCondition(timeout time.Duration, holds func() bool) bool {
-	start := time.Now()
-	for !holds() {
-		if time.Since(start) > timeout {
-			return false
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
-	return true
 }
