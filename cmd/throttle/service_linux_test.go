@@ -53,10 +53,7 @@ func TestSIGTERMLetsAConnectionFinish(t *testing.T) {
 	c := connect(t, addr)
 	testkit.Must(c.Read(make([]byte, 1)))
 	testkit.OK(cmd.Process.Signal(syscall.SIGTERM))
-	testkit.Eventually(t, "it stops accepting", func() bool {
-		late, err := net.Dial("tcp", addr)
-		return err != nil || late.Close() != nil
-	})
+	awaitClosed(t, addr)
 	testkit.Must(c.Write([]byte("last")))
 	testkit.OK(c.CloseWrite())
 	if got, err := io.ReadAll(c); string(got) != "last" || err != nil {

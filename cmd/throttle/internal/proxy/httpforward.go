@@ -30,9 +30,9 @@ func (p *httpProxy) forward(w http.ResponseWriter, r *http.Request) {
 		r.Trailer = http.Header{} // so that the copies of r also get trailers that were not declared
 	}
 	if r.ContentLength != 0 {
-		ctx, finish := p.trackUpload(r.Context())
+		var finish func()
+		r, finish = p.trackUpload(r)
 		defer finish()
-		r = r.WithContext(ctx)
 	}
 	var target *targetConn // nil under TLS, where checkForwardable allows no upgrade
 	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { target, _ = info.Conn.(*targetConn) }}
@@ -57,21 +57,6 @@ func (p *httpProxy) forward(w http.ResponseWriter, r *http.Request) {
 		},
 		Transport: p.transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 	}).ServeHTTP(w, r)
-}
-
-// trackUpload counts a request as an upload until its body is written or finish is called. The context that it returns
-// ends graceTime after the request's own, because a client may close while the end of its body still waits for the limit.
-func (p *httpProxy) trackUpload(request context.Context) (ctx context.Context, finish func()) {
-	p.uploads.Add(1)
-	written := sync.OnceFunc(func() { p.uploads.Add(-1) })
-	ctx, cancel := context.WithCancel(context.WithoutCancel(request))
-	stop := context.AfterFunc(request, func() { time.AfterFunc(graceTime, cancel) })
-	trace := &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { written() }}
-	return httptrace.WithClientTrace(ctx, trace), func() {
-		stop()
-		cancel()
-		written()
-	}
 }
 
 // dialLimited makes a connection for plain requests.

@@ -9,7 +9,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"slices"
 	"sync/atomic"
 )
 
@@ -18,7 +17,7 @@ type httpProxy struct {
 	*service
 	password  string
 	used      atomic.Bool
-	uploads   atomic.Int64 // request bodies, and single writes, that plain requests have yet to deliver
+	uploads   atomic.Int64 // the writes of plain requests that are under way
 	transport *http.Transport
 }
 
@@ -40,7 +39,7 @@ func (p *httpProxy) close() { p.transport.CloseIdleConnections() }
 
 // delivered reports whether the targets have all that the clients have sent.
 func (p *httpProxy) delivered() bool {
-	return p.uploads.Load() == 0 && !slices.ContainsFunc(p.relays(), (*relay).uploading)
+	return p.allSent() && p.uploads.Load() == 0
 }
 
 // serve accepts clients until ctx ends.

@@ -159,8 +159,3 @@ func (e *end) endedCleanly() bool {
 }
 
 func (e *end) reset() { _ = e.out.Close() }
-
-const graceTime = defaultDrain
-
-// uploading reports whether the target has yet to get the end of what the client sends.
-func (r *relay) uploading() bool { return !r.upload.client.sent.Load() }
