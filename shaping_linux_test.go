@@ -176,6 +176,9 @@ func TestAShapedFileIsWrittenBack(t *testing.T) {
 		t.Skip("this file system keeps no dirty pages")
 	}
 	testkit.Within(t, "dirty bytes", dirty(throttle.WithShaping()), 0, 10*throttle.MB)
+	if !throttle.NewWriter(openFile(t, nil), newBucket(throttle.MB), throttle.WithShaping()).Shaped() {
+		t.Error("Shaped is false for a file that is written back")
+	}
 }
 
 func TestShapingLeavesOtherStreamsAlone(t *testing.T) {

@@ -227,3 +227,20 @@ func TestAtTheLimitABurstHardlyRaisesTheWindow(t *testing.T) {
 	r.adjust(megabyte, traffic{bytes: 25_000, elapsed: 25 * ms})
 	testkit.Near(t, "window below the limit", m.window(), 60_000, 0.001)
 }
+
+// SO_RCVBUF could only cut such a buffer in one step, and the kernel would then drop what it has promised room for.
+func TestABufferThatGrewBeyondRmemMaxIsReportedAsNotShaped(t *testing.T) {
+	for grown, want := range map[int]bool{2 * smallRmem: true, 6 * megabyte: false} {
+		m := newModel()
+		r := newReceiver(m, smallRmem)
+		r.adjust(facts.Unlimited, traffic{})
+		m.options[receiveBuffer] = grown
+		var kept bool
+		for range 100 {
+			kept = r.adjust(100_000, steady(100_000))
+		}
+		if shrunk := m.options[receiveBuffer] < grown; kept != want || shrunk != want {
+			t.Errorf("from %d B: kept is %v and the buffer %d B, want shaping to be %v", grown, kept, m.options[receiveBuffer], want)
+		}
+	}
+}
