@@ -297,3 +297,44 @@ func TestAnHTTPSURLWithoutATunnelIsForwardedToATrustedServer(t *testing.T) {
 		}
 	}
 }
+
+func TestABodyIsDeliveredToATargetThatHasAnsweredAlready(t *testing.T) {
+	t.Parallel()
+	const sizedBody, chunkedBody = "Content-Length: 8", "Transfer-Encoding: chunked"
+	for _, c := range []struct{ framing, first, rest, response string }{
+		{sizedBody, "half", "full", "204 No Content\r\n\r\n"},
+		{sizedBody, "half", "full", "200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok"},
+		{sizedBody, "half", "full", "200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"},
+		{chunkedBody, "4\r\nhalf\r\n", "4\r\nfull\r\n0\r\n\r\n", "202 Accepted\r\nContent-Length: 0\r\n\r\n"},
+	} {
+		got := make(chan string, 1)
+		target := serve(t, func(conn *net.TCPConn) {
+			r := testkit.Must(http.ReadRequest(bufio.NewReader(conn)))
+			testkit.Must(io.WriteString(conn, "HTTP/1.1 "+c.response))
+			body, err := io.ReadAll(r.Body)
+			got <- fmt.Sprintf("%s %v", body, err)
+		})
+		conn := startProgram(t, "-L1kB").request(t, "PUT http://"+target+"/ HTTP/1.1\r\nHost: a\r\n"+c.framing, c.first)
+		testkit.Must(http.ReadResponse(bufio.NewReader(conn), nil))
+		time.Sleep(100 * time.Millisecond) // for longer than a transport waits
+		_, _ = io.WriteString(conn, c.rest)
+		if body := <-got; body != "halffull <nil>" {
+			t.Errorf("%s, answered with %q: the target got %s", c.framing, c.response, body)
+		}
+	}
+}
+
+func TestAResponseBeforeTheEndOfTheBodyIsTheLastOfItsConnection(t *testing.T) {
+	t.Parallel()
+	p, server, dead := startProgram(t), startWitness(t), testkit.Listen(t)
+	testkit.OK(dead.Close())
+	for _, c := range []struct {
+		url, body string
+		last      bool
+	}{{server.url, "full", false}, {server.url + "/denied", "ha", true}, {"http://" + dead.Addr().String(), "ha", true}} {
+		conn := p.request(t, "PUT "+c.url+" HTTP/1.1\r\nHost: a\r\nContent-Length: 4", c.body)
+		if response := testkit.Must(http.ReadResponse(bufio.NewReader(conn), nil)); response.Close != c.last {
+			t.Errorf("%s: %s, with Close %v", c.url, response.Status, response.Close)
+		}
+	}
+}

@@ -7,7 +7,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/http/httputil"
 	"sync"
 	"sync/atomic"
@@ -34,9 +33,8 @@ func (p *httpProxy) forward(w http.ResponseWriter, r *http.Request) {
 		r, finish = p.trackUpload(r)
 		defer finish()
 	}
-	var target *targetConn // nil under TLS, where checkForwardable allows no upgrade
-	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { target, _ = info.Conn.(*targetConn) }}
-	r = r.WithContext(httptrace.WithClientTrace(r.Context(), trace))
+	r, sending := transmit(r)
+	defer sending.end()
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	(&httputil.ReverseProxy{
 		Rewrite: restoreRequest,
@@ -45,13 +43,15 @@ func (p *httpProxy) forward(w http.ResponseWriter, r *http.Request) {
 			addVia(response.Header, response.Proto)
 			if !isUpgrade(response) {
 				w.Header()["Content-Type"], w.Header()["Date"] = nil, nil // or the server adds those that are missing
+				sending.outlast(w, response)
 				return nil
 			}
-			p.upgrade(w, r, response, target)
+			p.upgrade(w, r, response, sending.target) // checkForwardable allows no upgrade under TLS
 			return errUpgraded
 		},
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
 			if !errors.Is(err, errUpgraded) {
+				sending.closeIfUnread(w.Header())
 				badGateway(w, r, err)
 			}
 		},
@@ -83,7 +83,8 @@ type targetConn struct {
 	read, written atomic.Int64
 	writing       *atomic.Int64 // raised during each Write
 	closed        func()
-	upgraded      atomic.Bool // a relay has taken the bare connection over, and logs its end
+	transmission  atomic.Pointer[transmission] // of the latest request
+	upgraded      atomic.Bool                  // a relay has taken the bare connection over, and logs its end
 }
 
 func (c *targetConn) Read(b []byte) (int, error) {
@@ -98,12 +99,17 @@ func (c *targetConn) Read(b []byte) (int, error) {
 func (c *targetConn) Write(b []byte) (int, error) {
 	c.writing.Add(1)
 	defer c.writing.Add(-1)
+	sending := c.transmission.Load() // now, because the connection may be reused before Write returns
 	n, err := c.Conn.Write(b)
 	c.written.Add(int64(n))
+	sending.wrote()
 	return n, err
 }
 
 func (c *targetConn) Close() error {
+	if !c.upgraded.Load() && c.transmission.Load().postponeClose(c) {
+		return nil
+	}
 	if !c.upgraded.Load() {
 		defer c.closed()
 	}
