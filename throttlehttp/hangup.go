@@ -20,9 +20,9 @@ const hangUpInterval = time.Second
 // waitContext returns the context that ends a body's waits for lim, and a function to call after the handler. A body
 // without a limit does not fail when the request's context ends.
 //
-// An HTTP/1 server learns that a connection has ended only by reading from it, which it does not do while a request body
-// or a pipelined request is unread. A handler that waits for a paused limiter would then wait for ever, so this checks
-// the socket.
+// An HTTP/1 server learns that a connection has ended only by reading from it, which it does not do while a request
+// body or a pipelined request is unread. A handler that waits for a paused limiter would then wait for ever, so this
+// checks the socket.
 func waitContext(w http.ResponseWriter, r *http.Request, lim throttle.Limiter) (ctx context.Context, stop func()) {
 	if lim == nil {
 		return context.Background(), func() {}

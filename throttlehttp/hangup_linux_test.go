@@ -20,6 +20,9 @@ import (
 
 var upload = "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 20000\r\n\r\n" + strings.Repeat("x", 20_000)
 
+// A step is what a handler does.
+type step func(http.ResponseWriter, *http.Request) error
+
 func readBody(_ http.ResponseWriter, r *http.Request) error {
 	_, err := io.Copy(io.Discard, r.Body)
 	return err
@@ -38,7 +41,7 @@ type pending struct {
 	result   chan error // of the handler
 }
 
-func begin(t *testing.T, limits pair, secure bool, text string, run func(http.ResponseWriter, *http.Request) error) pending {
+func begin(t *testing.T, limits pair, secure bool, text string, run step) pending {
 	begun, e := make(chan struct{}, 2), pending{result: make(chan error, 2)}
 	limited := throttlehttp.NewHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		begun <- struct{}{}
@@ -84,7 +87,7 @@ func TestAPausedHandlerReturnsWhenItsConnectionEnds(t *testing.T) {
 	var wg sync.WaitGroup // not subtests, of which only a few would wait at a time
 	for doing, c := range map[string]struct {
 		text, next string
-		run        func(http.ResponseWriter, *http.Request) error
+		run        step
 	}{
 		"reading":                           {upload, "", readBody},
 		"answering an unread body":          {upload, "", writeBody},

@@ -53,7 +53,9 @@ func TestSendfileIsKeptBehindMiddlewareThatForwardsReadFrom(t *testing.T) {
 		serve       http.HandlerFunc
 		least, most int64
 	}{
-		"one layer": {func(w http.ResponseWriter, r *http.Request) { files.ServeHTTP(forwarder{w}, r) }, 2_900_000, 3_000_000},
+		"one layer": {func(w http.ResponseWriter, r *http.Request) {
+			files.ServeHTTP(forwarder{w}, r)
+		}, 2_900_000, 3_000_000},
 		"two layers": {func(w http.ResponseWriter, r *http.Request) {
 			files.ServeHTTP(forwarder{forwarder{w}}, r)
 		}, 2_900_000, 3_000_000},

@@ -48,7 +48,9 @@ type witness struct {
 func startWitness(t *testing.T) *witness {
 	w := &witness{}
 	w.url = "http://" + serve(t, func(c *net.TCPConn) {
-		for in := textproto.NewReader(bufio.NewReader(c)); w.answer(c, in); {
+		in := textproto.NewReader(bufio.NewReader(c))
+		for more := true; more; {
+			more = w.answer(c, in)
 		}
 	})
 	return w
@@ -335,6 +337,27 @@ func TestAResponseBeforeTheEndOfTheBodyIsTheLastOfItsConnection(t *testing.T) {
 		conn := p.request(t, "PUT "+c.url+" HTTP/1.1\r\nHost: a\r\nContent-Length: 4", c.body)
 		if response := testkit.Must(http.ReadResponse(bufio.NewReader(conn), nil)); response.Close != c.last {
 			t.Errorf("%s: %s, with Close %v", c.url, response.Status, response.Close)
+		}
+	}
+}
+
+func TestAnExchangeEndsWithAnEarlyResponseIfTheBodyMayNeverCome(t *testing.T) {
+	t.Parallel()
+	const unsized = "200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"
+	p := startProgram(t)
+	for header, response := range map[string]string{
+		"Transfer-Encoding: chunked":                unsized,
+		"Content-Length: 8\r\nExpect: 100-continue": unsized,
+		"Content-Length: 8":                         "413 Too Large\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+	} {
+		target := serve(t, func(conn *net.TCPConn) {
+			testkit.Must(http.ReadRequest(bufio.NewReader(conn)))
+			testkit.Must(io.WriteString(conn, "HTTP/1.1 "+response))
+			_, _ = io.Copy(io.Discard, conn)
+		})
+		conn := p.request(t, "PUT http://"+target+"/ HTTP/1.1\r\nHost: a\r\n"+header, "")
+		if _, err := io.ReadAll(testkit.Must(http.ReadResponse(bufio.NewReader(conn), nil)).Body); err != nil {
+			t.Errorf("%q: %v", header, err)
 		}
 	}
 }

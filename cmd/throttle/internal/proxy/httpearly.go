@@ -65,19 +65,21 @@ func (t *transmission) postponeClose(c io.Closer) bool {
 	return true
 }
 
-// closeIfUnread makes a response the last of its connection, if the server might take the rest of the body for a request.
+// closeIfUnread makes a response the last of its connection if the body is unread. The server would take the rest of
+// that for the next request.
 func (t *transmission) closeIfUnread(response http.Header) {
 	if !t.read.Load() {
 		response.Set("Connection", "close")
 	}
 }
 
-// outlast makes the exchange go on after an early response, until the body has been sent.
+// outlast makes the exchange go on after an early success, until the body has been sent.
 func (t *transmission) outlast(w http.ResponseWriter, response *http.Response) {
 	t.closeIfUnread(response.Header)
 	// A response without a length ends only when the handler returns, so the client must not be waiting for that.
 	clientGoesOn := t.request.ContentLength > 0 && t.request.Header.Get("Expect") == ""
-	if t.target == nil || response.StatusCode >= http.StatusMultipleChoices || response.ContentLength < 0 && !clientGoesOn {
+	accepted := response.StatusCode < http.StatusMultipleChoices
+	if t.target == nil || !accepted || response.ContentLength < 0 && !clientGoesOn {
 		return
 	}
 	body, whole := response.Body, new(atomic.Bool)
