@@ -81,7 +81,9 @@ func TestARaisedLimitReachesTheNextResponseInFull(t *testing.T) {
 		running := fetch(t, client, throttle.MB)
 		testkit.OK(lim.SetRate(5 * throttle.MB))
 		testkit.Near(t, "the running response", readRate(running, 500*throttle.KB), 16*throttle.KiB/0.1, 0.2)
-		testkit.Near(t, "the next response", readRate(fetch(t, client, 5*throttle.MB), 5*throttle.MB), 5e6, 0.06)
+		next := fetch(t, client, 7*throttle.MB)
+		readRate(next, 2*throttle.MB) // what the bucket saved during the wait for the response
+		testkit.Near(t, "the next response", readRate(next, 5*throttle.MB), 5e6, 0.06)
 	})
 }
 
