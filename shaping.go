@@ -10,8 +10,7 @@ import (
 // WithShaping makes the kernel keep the limit too, so that it holds on the wire and at the disk, and not only in the
 // program. It works on Linux, needs no privileges, and does nothing on other systems and other streams.
 //
-//   - Writes to TCP are paced by the kernel at 1.1 times the limit, with a small backlog. A saved-up burst is thus spent
-//     slowly.
+//   - Writes to TCP are paced at 1.1 times the limit, with a small backlog. A saved-up burst is thus spent slowly.
 //   - Reads from TCP get a receive window that fits the connection's rate and round trip; see also [ShapingControl].
 //   - Writes to a regular file are written back as they go. That promises no durability.
 //
@@ -25,7 +24,7 @@ func WithShaping() Option { return func(s *settings) { s.Shaping = true } }
 //
 //   - on systems other than Linux, and on streams other than plain TCP;
 //   - if a wrapper hides the socket, as struct{ net.Conn } does. Give it a method NetConn() net.Conn;
-//   - for reads, before Linux 5.14, and while the rate needs a window above net.core.rmem_max.
+//   - for reads, before Linux 5.14, and while the window is or has to be above net.core.rmem_max.
 //
 // It speaks of this socket alone. If the peer is a proxy, that proxy's other connection is not shaped.
 func (t *ThrottledConn) Shaped() (read, write bool) { return t.rw.in.Shaped(), t.rw.out.Shaped() }

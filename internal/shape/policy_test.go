@@ -228,19 +228,78 @@ func TestAtTheLimitABurstHardlyRaisesTheWindow(t *testing.T) {
 	testkit.Near(t, "window below the limit", m.window(), 60_000, 0.001)
 }
 
-// SO_RCVBUF could only cut such a buffer in one step, and the kernel would then drop what it has promised room for.
-func TestABufferThatGrewBeyondRmemMaxIsReportedAsNotShaped(t *testing.T) {
-	for grown, want := range map[int]bool{2 * smallRmem: true, 6 * megabyte: false} {
+func TestASurplusIsDrainedWithRoomToSpare(t *testing.T) {
+	m := newModel()
+	r := newReceiver(m, smallRmem)
+	r.adjust(3*megabyte, steady(3*megabyte))
+	m.waiting = 150_000
+	for range 20 {
+		r.adjust(megabyte, steady(megabyte))
+	}
+	testkit.Near(t, "window", m.window(), 150_000, 0)
+	testkit.Near(t, "clamp", m.options[windowClamp], 15_000, 0.001)
+	m.waiting = 50_000
+	r.adjust(megabyte, steady(megabyte))
+	testkit.Near(t, "window afterwards", m.window(), 60_000, 0.001)
+	testkit.Near(t, "clamp afterwards", m.options[windowClamp], 120_000, 0.001)
+}
+
+func TestABufferThatGrewBeyondRmemMax(t *testing.T) {
+	const grown = 6 * megabyte
+	start := func() (*model, *receiver) {
 		m := newModel()
 		r := newReceiver(m, smallRmem)
 		r.adjust(facts.Unlimited, traffic{})
 		m.options[receiveBuffer] = grown
-		var kept bool
-		for range 100 {
-			kept = r.adjust(100_000, steady(100_000))
-		}
-		if shrunk := m.options[receiveBuffer] < grown; kept != want || shrunk != want {
-			t.Errorf("from %d B: kept is %v and the buffer %d B, want shaping to be %v", grown, kept, m.options[receiveBuffer], want)
-		}
+		return m, r
 	}
+	wantUncut := func(t *testing.T, m *model, kept bool, clamp int) {
+		t.Helper()
+		if kept || m.options[receiveBuffer] != grown {
+			t.Fatalf("kept is %v, and the options are %v", kept, m.options)
+		}
+		testkit.Near(t, "clamp", m.options[windowClamp], clamp, 0.001)
+	}
+	t.Run("is cut once its promises are used up and the unread bytes fit", func(t *testing.T) {
+		m, r := start()
+		wantUncut(t, m, r.adjust(megabyte, steady(megabyte)), 60_000)
+		if !locked(m) {
+			t.Error("autotuning is still on, and would raise the clamp")
+		}
+		m.waiting = megabyte
+		for range 20 {
+			wantUncut(t, m, r.adjust(megabyte, steady(megabyte)), 15_000)
+		}
+		m.waiting = 1
+		for range 4 {
+			r.adjust(megabyte, steady(megabyte))
+		}
+		if !r.adjust(megabyte, steady(megabyte)) {
+			t.Error("the limit is not kept")
+		}
+		testkit.Near(t, "window", m.window(), 60_000, 0.001)
+	})
+	t.Run("is not cut below what is unread", func(t *testing.T) {
+		m, r := start()
+		for range 20 {
+			if r.adjust(megabyte, steady(megabyte)); r.window == smallRmem {
+				break
+			}
+		}
+		m.waiting = megabyte
+		wantUncut(t, m, r.adjust(megabyte, steady(megabyte)), 15_000)
+	})
+	t.Run("is left to the kernel under a limit that needs it", func(t *testing.T) {
+		m, r := start()
+		m.options[windowClamp] = grown
+		wantUncut(t, m, r.adjust(50*megabyte, steady(1000)), grown)
+	})
+	t.Run("is handed back when the limit is lifted", func(t *testing.T) {
+		m, r := start()
+		r.adjust(megabyte, steady(megabyte))
+		wantUncut(t, m, r.adjust(facts.Unlimited, traffic{}), grown)
+		if locked(m) {
+			t.Error("autotuning is off")
+		}
+	})
 }

@@ -23,6 +23,8 @@ const (
 	// shrinkPart is how many bytes must be read for the window to shrink by one. The kernel drops what it has promised
 	// room for if the buffer shrinks faster than it is emptied, and its buffer is twice the window.
 	shrinkPart = 4
+	// surplusPart divides the window while the buffer holds too much, which lets in half of the rate.
+	surplusPart = 4
 )
 
 // A receiver sizes the receive buffer to twice the connection's bandwidth-delay product. The sender can then run ahead
@@ -34,6 +36,7 @@ type receiver struct {
 	window     int  // zero while the kernel tunes the buffer
 	largest    int  // the most that the connection ever had
 	handedBack bool // the buffer was handed back, and has not been taken again
+	oversized  bool // the buffer is larger than SO_RCVBUF can make it, and window is only what it would have shrunk to
 
 	rate     float64
 	rtt      time.Duration
@@ -90,17 +93,35 @@ func (r *receiver) adjust(limit int64, recent traffic) bool {
 		present = buffer / 2
 	}
 	r.largest = max(r.largest, present)
-	wanted := int(min(2*r.rate*(r.rtt+readDelay).Seconds(), math.MaxInt32/4))
-	window := max(wanted, firstWindow, info.receiveSegment, present-int(min(recent.bytes/shrinkPart, int64(present))))
-	switch {
-	case window > r.maxWindow:
-		r.handBack(wanted)
-	case r.set(receiveBuffer, window):
-		// The kernel changes the clamp by itself, and does not raise it with the buffer.
-		r.set(windowClamp, 2*window)
-		r.window, r.handedBack = window, false
+	least, wanted := max(firstWindow, info.receiveSegment), r.windowFor(r.rate)
+	window := max(wanted, least, present-int(min(recent.bytes/shrinkPart, int64(present))))
+	clamp, unread := 2*window, r.unread()
+	if unread > 2*max(wanted, least) {
+		// The buffer holds bytes from a higher rate. It must not be filled to the last byte: small packets need more room
+		// than the kernel expects, so it would drop them, and the sender would back off for many seconds.
+		window, clamp = max(window, min(present, unread)), max(least, wanted/surplusPart)
 	}
-	return r.window != 0
+	oversized := present > r.maxWindow || r.oversized && unread > r.maxWindow
+	switch whole := max(least, r.windowFor(float64(limit))); {
+	case max(wanted, least) > r.maxWindow || oversized && whole > r.maxWindow:
+		r.handBack(wanted)
+		return false
+	case oversized:
+		// SO_RCVBUF could only cut this buffer in one step, and the kernel would drop what it has promised room for. So
+		// the clamp alone holds the sender back, until old promises are used up and the unread bytes fit.
+		setLock(r, true)
+		window, clamp = max(window, r.maxWindow), min(clamp, whole)
+	case !r.set(receiveBuffer, window):
+		return false
+	}
+	r.set(windowClamp, clamp) // the kernel changes the clamp by itself, and does not raise it with the buffer
+	r.window, r.handedBack, r.oversized = window, false, oversized
+	return !oversized
+}
+
+// windowFor returns twice the bandwidth-delay product of a rate.
+func (r *receiver) windowFor(rate float64) int {
+	return int(min(2*rate*(r.rtt+readDelay).Seconds(), math.MaxInt32/4))
 }
 
 // measure updates the rate and the round trip. While the limit binds, both are slow to rise: a burst would otherwise
@@ -127,7 +148,7 @@ func (r *receiver) handBack(window int) {
 		return
 	}
 	r.largest = max(r.largest, window)
-	r.window, r.handedBack = 0, true
+	r.window, r.handedBack, r.oversized = 0, true, false
 	setLock(r, false)
 	// The kernel enlarges an unlocked buffer to hold the low-water mark, also beyond net.core.rmem_max.
 	if mark, ok := r.get(receiveLowWater); ok && r.set(receiveLowWater, r.largest) {
