@@ -244,6 +244,15 @@ func TestASurplusIsDrainedWithRoomToSpare(t *testing.T) {
 	testkit.Near(t, "clamp afterwards", m.options[windowClamp], 120_000, 0.001)
 }
 
+func TestABurstWithinTheLimitIsNoSurplus(t *testing.T) {
+	m := newModel()
+	r := newReceiver(m, smallRmem)
+	r.adjust(3*megabyte, steady(3*megabyte))
+	m.waiting = 150_000
+	r.adjust(3*megabyte, traffic{bytes: 4000, elapsed: 25 * ms})
+	testkit.Near(t, "clamp", m.options[windowClamp], 2*179_000, 0.001)
+}
+
 func TestABufferThatGrewBeyondRmemMax(t *testing.T) {
 	const grown = 6 * megabyte
 	start := func() (*model, *receiver) {

@@ -96,13 +96,14 @@ func (r *receiver) adjust(limit int64, recent traffic) bool {
 	least, wanted := max(firstWindow, info.receiveSegment), r.windowFor(r.rate)
 	window := max(wanted, least, present-int(min(recent.bytes/shrinkPart, int64(present))))
 	clamp, unread := 2*window, r.unread()
-	if unread > 2*max(wanted, least) {
-		// The buffer holds bytes from a higher rate. It must not be filled to the last byte: small packets need more room
+	whole := max(least, r.windowFor(float64(limit))) // unlike wanted, it does not dip between two bursts
+	if unread > 2*whole {
+		// The buffer holds bytes from a higher limit. It must not be filled to the last byte: small packets need more room
 		// than the kernel expects, so it would drop them, and the sender would back off for many seconds.
 		window, clamp = max(window, min(present, unread)), max(least, wanted/surplusPart)
 	}
 	oversized := present > r.maxWindow || r.oversized && unread > r.maxWindow
-	switch whole := max(least, r.windowFor(float64(limit))); {
+	switch {
 	case max(wanted, least) > r.maxWindow || oversized && whole > r.maxWindow:
 		r.handBack(wanted)
 		return false
