@@ -2,6 +2,7 @@ package limit
 
 import (
 	"context"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -48,6 +49,29 @@ func TestAnIdleNodeCallsOnlyUnderAStoredRate(t *testing.T) {
 			}
 			close(ticks)
 			time.Sleep(time.Second)
+		})
+	}
+}
+
+func TestRatesThatDifferOnlyForAMomentGetNoWarning(t *testing.T) {
+	for sightings, want := range []int{0, 0, 1, 1} {
+		testkit.Virtual(t, strconv.Itoa(sightings), func(t *testing.T) {
+			server := &fixedServer{reply: "10 1000 1 2 0 0 1 highest=2000"}
+			watch, ticks := new(sharedWatch), make(chan time.Time)
+			lim := testkit.Must(cluster.New(server, "k", 1000))
+			go watch.run(ticks, lim)
+			for range sightings {
+				testkit.Must(lim.Take(t.Context(), 1))
+				ticks <- time.Now()
+				time.Sleep(inspectEvery)
+			}
+			close(ticks)
+			time.Sleep(time.Second)
+			warnings := 0
+			for range watch.said.Range {
+				warnings++
+			}
+			testkit.Near(t, "warnings", warnings, want, 0)
 		})
 	}
 }
