@@ -117,7 +117,7 @@ func TestCallsReturnOnTimeThoughTheClientDoesNot(t *testing.T) {
 
 func TestTheDigestIsThatOfTheScript(t *testing.T) {
 	want := redis.NewScript(string(testkit.Must(os.ReadFile("bucket.lua")))).Hash()
-	client := fakeClient{answer: func(digest string) error { return errors.New(digest) }}
+	client := fakeClient{answer: errors.New}
 	if _, err := testkit.Must(cluster.New(client, "limit", rate)).Inspect(t.Context()); !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v; set digest in script.go to %s", err, want)
 	}
