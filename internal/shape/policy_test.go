@@ -95,12 +95,14 @@ func TestTheWindowFitsTheRateAndTheRoundTrip(t *testing.T) {
 		rate   int64
 		want   int
 	}{
-		"a busy connection":             {func(*model) {}, megabyte, 60_000},
-		"a burst is no rate":            {func(*model) {}, 9 * megabyte, 60_000},
-		"one of many":                   {func(*model) {}, 20_000, 5840},
-		"loopback's segments":           {func(m *model) { m.receiveSegment = 65483 }, 20_000, 65483},
-		"a queue that does no harm":     {func(m *model) { m.receiveRTT = 95 * ms }, megabyte, 60_000},
-		"a queue that starves a reader": {func(m *model) { m.receiveRTT, m.waiting = 95*ms, 0 }, megabyte, 200_000},
+		"a busy connection":                        {func(*model) {}, megabyte, 60_000},
+		"a burst is no rate":                       {func(*model) {}, 9 * megabyte, 60_000},
+		"one of many":                              {func(*model) {}, 20_000, 5840},
+		"loopback's segments":                      {func(m *model) { m.receiveSegment = 65483 }, 20_000, 65483},
+		"segments that a small window has cut":     {func(m *model) { m.receiveSegment, m.allowedSegment = 40_960, 65483 }, 20_000, 65483},
+		"segments that a first window keeps small": {func(m *model) { m.allowedSegment = 65483; shrinkFirstWindow(m) }, 20_000, 5840},
+		"a queue that does no harm":                {func(m *model) { m.receiveRTT = 95 * ms }, megabyte, 60_000},
+		"a queue that starves a reader":            {func(m *model) { m.receiveRTT, m.waiting = 95*ms, 0 }, megabyte, 200_000},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newModel()

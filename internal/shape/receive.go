@@ -35,6 +35,7 @@ type receiver struct {
 
 	window     int  // zero while the kernel tunes the buffer
 	largest    int  // the most that the connection ever had
+	widest     int  // the same, as measured: largest starts at what the kernel would have given
 	handedBack bool // the buffer was handed back, and has not been taken again
 	oversized  bool // the buffer is larger than SO_RCVBUF can make it, and window is only what it would have shrunk to
 
@@ -93,7 +94,8 @@ func (r *receiver) adjust(limit int64, recent traffic) bool {
 		present = buffer / 2
 	}
 	r.largest = max(r.largest, present)
-	least, wanted := max(firstWindow, info.receiveSegment), r.windowFor(r.rate)
+	r.widest = max(r.widest, present)
+	least, wanted := r.leastWindow(info), r.windowFor(r.rate)
 	window := max(wanted, least, present-int(min(recent.bytes/shrinkPart, int64(present))))
 	clamp, unread := 2*window, r.unread()
 	whole := max(least, r.windowFor(float64(limit))) // unlike wanted, it does not dip between two bursts
@@ -118,6 +120,13 @@ func (r *receiver) adjust(limit int64, recent traffic) bool {
 	r.set(windowClamp, clamp) // the kernel changes the clamp by itself, and does not raise it with the buffer
 	r.window, r.handedBack, r.oversized = window, false, oversized
 	return !oversized
+}
+
+// leastWindow returns a window that holds any segment of the peer. With less, the peer sends only when a timer of 200 ms
+// rings. The segments that arrive do not show their full size, since a small window cuts them. But a sender keeps them
+// within half of the largest window that it was ever offered.
+func (r *receiver) leastWindow(info tcpInfo) int {
+	return max(firstWindow, info.receiveSegment, min(info.allowedSegment, r.widest))
 }
 
 // windowFor returns twice the bandwidth-delay product of a rate.

@@ -30,6 +30,7 @@ type socket interface {
 // tcpInfo is the part of TCP_INFO that the policies use.
 type tcpInfo struct {
 	sendSegment, receiveSegment int
+	allowedSegment              int // the largest that we told the peer it may send
 	unsent                      int
 	minRTT                      time.Duration
 	receiveRTT                  time.Duration // the receiver's own estimate, which includes the queues on the path

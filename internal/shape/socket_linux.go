@@ -93,7 +93,8 @@ func (s *kernelSocket) info() (tcpInfo, bool) {
 		i.minRTT = i.Rcv_rtt
 	}
 	return tcpInfo{
-		sendSegment: int(i.Snd_mss), receiveSegment: int(i.Rcv_mss), unsent: int(i.notSent),
+		sendSegment: int(i.Snd_mss), receiveSegment: int(i.Rcv_mss), allowedSegment: int(i.Advmss),
+		unsent: int(i.notSent),
 		minRTT: time.Duration(i.minRTT) * time.Microsecond, receiveRTT: time.Duration(i.Rcv_rtt) * time.Microsecond,
 	}, true
 }
