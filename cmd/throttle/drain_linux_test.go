@@ -151,7 +151,9 @@ func TestAnUploadThatItsOwnResetCutsFailsTheCommand(t *testing.T) {
 		p := startProgram(t, "--rate-file", limit)
 		c, _, end := r.send(t, p, testkit.Data(100_000))
 		testkit.OK(errors.Join(c.SetLinger(0), c.Close(), os.WriteFile(limit, []byte("1MB"), 0o600)))
-		<-end
+		if <-end == nil {
+			t.Error("the target saw a clean end")
+		}
 		p.failsWith(t, "connection was reset before all was sent")
 	})
 }
@@ -179,6 +181,27 @@ func TestATargetThatFailsAfterTheProgramsEndFailsTheCommand(t *testing.T) {
 		close(fail)
 		p.failsWith(t, "was cut after the program had ended")
 	})
+}
+
+func TestAnEarlySuccessDoesNotHideACutUpload(t *testing.T) {
+	t.Parallel()
+	for status, cut := range map[string]bool{"200 OK": true, "413 Too Large": false} {
+		p, seen := startProgram(t, "-L1kB"), make(chan struct{})
+		c := routes["plain"].open(t, p, serve(t, func(c *net.TCPConn) {
+			testkit.Must(routes["plain"].body(c).Read(make([]byte, 1)))
+			testkit.Must(io.WriteString(c, "HTTP/1.1 "+status+"\r\nContent-Length: 0\r\n\r\n"))
+			<-seen // and then it closes without the rest
+		}), 20_000)
+		testkit.Must(c.Write(testkit.Data(20_000)))
+		testkit.Must(http.ReadResponse(bufio.NewReader(c), nil))
+		close(seen)
+		testkit.OK(c.Close())
+		if cut {
+			p.failsWith(t, "answered before it had all")
+		} else if said := p.end(t); said != "" {
+			t.Errorf("%s: it said %q", status, said)
+		}
+	}
 }
 
 func TestAnUploadThatWaitsToBeAcceptedIsDelivered(t *testing.T) {

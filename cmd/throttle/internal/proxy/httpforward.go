@@ -28,10 +28,10 @@ func (p *httpProxy) forward(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength < 0 && r.Trailer == nil {
 		r.Trailer = http.Header{} // so that the copies of r also get trailers that were not declared
 	}
+	var body *requestBody
 	if r.ContentLength != 0 {
-		var finish func()
-		r, finish = p.trackUpload(r)
-		defer finish()
+		r, body = p.trackUpload(r)
+		defer body.done()
 	}
 	r, sending := transmit(r)
 	defer sending.end()
@@ -40,6 +40,7 @@ func (p *httpProxy) forward(w http.ResponseWriter, r *http.Request) {
 		Rewrite: restoreRequest,
 		// ReverseProxy would relay an upgraded connection itself, but it ends a cut stream with an ordinary close.
 		ModifyResponse: func(response *http.Response) error {
+			body.answered(response.StatusCode)
 			addVia(response.Header, response.Proto)
 			if !isUpgrade(response) {
 				w.Header()["Content-Type"], w.Header()["Date"] = nil, nil // or the server adds those that are missing

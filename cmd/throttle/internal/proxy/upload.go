@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +27,8 @@ type upload struct {
 	holding  atomic.Bool  // the bytes of the last read have yet to be written
 	lastRead atomic.Int64 // their number
 	backlog  atomic.Int64 // the bytes that were read after the connection had ended
+	begun    atomic.Bool  // a byte has been read
+	atEOF    atomic.Bool  // the last one has
 	failed   atomic.Bool  // a read has failed
 }
 
@@ -56,6 +57,8 @@ func (u *upload) Read(p []byte) (int, error) {
 	}
 	u.lastRead.Store(int64(n))
 	u.holding.Store(n > 0)
+	u.begun.CompareAndSwap(false, n > 0)
+	u.atEOF.CompareAndSwap(false, errors.Is(err, io.EOF))
 	u.failed.Store(err != nil && !errors.Is(err, io.EOF))
 	return n, err
 }
@@ -75,47 +78,75 @@ func (u *upload) finish(whole, answered bool) {
 	}
 }
 
-// trackUpload returns r with a body that is read as an upload. The caller calls finish when it has dealt with r.
-//
-// A client may close while the end of its body still waits for the limit. So the new request is cancelled only when
-// the body has been written too, and defaultDrain later, because the transport still has to flush its buffer.
-func (s *service) trackUpload(r *http.Request) (tracked *http.Request, finish func()) {
-	u := s.startUpload(clientOf(r.Context()), r.Body, cmp.Or(r.URL.Host, r.Host))
+// A requestBody is the upload of a plain request.
+type requestBody struct {
+	*upload
+	io.Closer
+	cancel  context.CancelFunc // of the request to the target
+	handled chan struct{}
+	ended   sync.Once
+
+	refused  bool // the target has answered with no success, and the program was still there to see that
+	accepted bool // the target has answered with success
+}
+
+// trackUpload returns r with a body that is read as an upload, and that body, on which the caller calls done.
+func (s *service) trackUpload(r *http.Request) (*http.Request, *requestBody) {
+	// A client may close while the end of its body still waits for the limit.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
-	var answered atomic.Bool
-	var once sync.Once
-	handled := make(chan struct{})
-	written := func() {
-		u.finish(true, false)
-		go func() {
-			select {
-			case <-r.Context().Done():
-			case <-handled:
-			}
-			select {
-			case <-handled:
-			default:
-				u.client.sent.Store(true)
-				time.AfterFunc(defaultDrain, cancel)
-			}
-		}()
+	body := &requestBody{
+		upload: s.startUpload(clientOf(r.Context()), r.Body, r.URL.Host),
+		Closer: r.Body, cancel: cancel, handled: make(chan struct{}),
 	}
-	tracked = r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GotFirstResponseByte: func() { answered.Store(!s.draining.Load()) },
-		Got100Continue:       func() { answered.Store(false) },
+	tracked := r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		WroteRequest: func(info httptrace.WroteRequestInfo) {
 			if info.Err == nil {
-				once.Do(written)
+				body.ended.Do(func() { body.finish(true, false) })
+				go body.awaitLeaving(r.Context())
 			}
 		},
 	}))
-	tracked.Body = struct {
-		io.Reader
-		io.Closer
-	}{u, r.Body}
-	return tracked, func() {
-		once.Do(func() { u.finish(false, answered.Load()) })
-		close(handled)
-		cancel()
+	tracked.Body = body
+	return tracked, body
+}
+
+// awaitLeaving gives the request up if the client leaves without its answer. That is put off, because the transport
+// may still have to flush its buffer.
+func (b *requestBody) awaitLeaving(request context.Context) {
+	<-request.Done()
+	select {
+	case <-b.handled: // the request's context ends then too
+	default:
+		b.client.sent.Store(true)
+		time.AfterFunc(defaultDrain, b.cancel)
 	}
+}
+
+// answered takes the status of the target's response. A nil body ignores it.
+func (b *requestBody) answered(status int) {
+	if b != nil {
+		b.accepted = status/100 == 2
+		b.refused = status >= http.StatusMultipleChoices && !b.service.draining.Load()
+	}
+}
+
+// provesWhole reports whether the last write succeeded. The target's answer to it may be here before it has returned.
+func (b *requestBody) provesWhole() bool {
+	written := drain{timeout: failTimeout, finished: func() bool { return !b.holding.Load() }}
+	return b.atEOF.Load() && written.wait(context.Background())
+}
+
+// done ends the request.
+func (b *requestBody) done() {
+	b.ended.Do(func() {
+		// A success hides from the program that the rest of the body was not sent.
+		if b.accepted && b.begun.Load() && !b.provesWhole() {
+			b.service.reportLoss(fmt.Errorf("an upload to %s was cut: the server answered before it had all of it", b.to))
+			b.finish(false, true)
+			return
+		}
+		b.finish(false, b.refused || b.accepted)
+	})
+	close(b.handled)
+	b.cancel()
 }
