@@ -12,6 +12,7 @@ import (
 	"github.com/throttle/throttle/bucket"
 	"github.com/throttle/throttle/fair"
 	"github.com/throttle/throttle/internal/test/testkit"
+	"github.com/throttle/throttle/local"
 )
 
 // nowhere is a connection whose reads and writes cost nothing.
@@ -35,7 +36,9 @@ func writes(c contender, name string, goroutines int, rate int64) callCase {
 }
 
 // calls measures a 64 B call that stays below the limit, and the allocations of one that waits.
-func calls() {
+func calls() { withShare(callsWith) }
+
+func callsWith(share string) {
 	const rate = 50 * throttle.GB
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -47,6 +50,9 @@ func calls() {
 	cases := []callCase{
 		writes(juju, "", 1, rate), writes(xTime, "", 1, rate), writes(flowRate, "", 1, rate),
 		writes(ourBucket, "", 1, rate), writes(ourPeriod, "", 1, rate), writes(ourShares, "", 1, rate),
+		other("local", func(throttle.Limiter) func([]byte) (int, error) {
+			return throttle.NewWriter(nowhere{}, testkit.Must(local.Open(share, rate))).Write
+		}),
 		other("bucket, read", func(lim throttle.Limiter) func([]byte) (int, error) { return throttle.NewReader(nowhere{}, lim).Read }),
 		other("bucket, `ThrottledConn`", func(lim throttle.Limiter) func([]byte) (int, error) {
 			return throttle.NewConn(nowhere{}, nil, lim).Write

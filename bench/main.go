@@ -28,11 +28,14 @@ var sections = []section{
 	{"calls", calls, ""}, {"cpu", transferCPU, ""}, {"accuracy", accuracy, ""}, {"wake", wake, ""}, {"streams", streams, ""},
 	{"jobs", manyFiles, ""}, {"sftp", sftpTransfers, ""}, {"packets", packets, ""}, {"fair", fairness, ""},
 	{"command", command, "pv"},
-	{"cluster", shared, "redis-server"}, {"far", far, "redis-server"}, {"keys", keys, "redis-server"}, {"batches", batches, ""},
+	{"local", oneMachine, ""}, {"cluster", shared, "redis-server"}, {"far", far, "redis-server"}, {"keys", keys, "redis-server"}, {"batches", batches, ""},
 }
 
 // roles run only when named: the other ends of transfers, and the data for a plot.
-var roles = map[string]func(args []string){"sink": sink, "source": source, "shape": shape, "node": node, "users": users, "collapse": collapse}
+var roles = map[string]func(args []string){
+	"sink": sink, "source": source, "shape": shape, "node": node, "users": users, "collapse": collapse,
+	"member": member,
+}
 
 func main() {
 	args := os.Args[1:]

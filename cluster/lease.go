@@ -131,7 +131,7 @@ func (l *lease) drop(n int64) {
 
 func (l *lease) Burst() int64 { return l.burst().Floor() }
 
-func (l *lease) ChunkScale() int64 { return l.scale }
+func (l *lease) Chunk(usual int64) int64 { return usual * l.scale }
 
 func (l *lease) Spare() int64 {
 	if !l.renewing || l.paused || l.failed {

@@ -30,10 +30,10 @@ type Budget interface {
 	Status() Status
 }
 
-// A ChunkScaler is a Budget that wants its callers woken less often than usual.
-type ChunkScaler interface {
-	// ChunkScale is the factor for the usual chunk. It may change in a call of Update.
-	ChunkScale() int64
+// A Chunker is a Budget that has a chunk of its own.
+type Chunker interface {
+	// Chunk returns what to use in place of the usual chunk. It may change in a call of Update.
+	Chunk(usual int64) int64
 }
 
 // A Creditor is a Budget that lets a call with a fixed cost earn more than the burst.

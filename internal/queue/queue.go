@@ -22,7 +22,7 @@ import (
 const maxSleep = 365 * 24 * time.Hour
 
 // ErrNotMade is the error of a change to a nil or zero limiter.
-var ErrNotMade = errors.New("a nil or zero limiter limits nothing and cannot be changed; make one with New")
+var ErrNotMade = errors.New("a nil or zero limiter limits nothing and cannot be changed; make one with New or Open")
 
 // A Queue is a throttle.Limiter. A nil *Queue limits nothing.
 //
@@ -204,8 +204,8 @@ func (q *Queue) useRate(r throttle.Rate) {
 	q.published.saveTime.Store(int64(saveTime))
 	q.fullFrame = callsize.Frame(int64(r), q.budget.Burst())
 	q.fullChunk = callsize.Chunk(int64(r), q.budget.Burst())
-	if b, ok := q.budget.(ChunkScaler); ok {
-		q.fullChunk = min(q.fullChunk*b.ChunkScale(), q.budget.Burst(), callsize.MaxChunk)
+	if b, ok := q.budget.(Chunker); ok {
+		q.fullChunk = min(b.Chunk(q.fullChunk), q.budget.Burst(), callsize.MaxChunk)
 	}
 }
 

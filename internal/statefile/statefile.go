@@ -1,0 +1,192 @@
+// Package statefile is a small file that several processes map into memory and change with atomic operations.
+//
+// There is no lock, so a process that is killed or stopped at any moment holds no other up. A file appears under its
+// name only when it is complete, and its size never changes.
+//
+// A file is a header of 32 bytes and then 64-bit words in the byte order of the machine. The header is the name of the
+// format, padded with zeros to 24 bytes, and the version as one such word.
+package statefile
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"unsafe"
+)
+
+const (
+	nameSize   = 24
+	headerSize = nameSize + 8
+)
+
+// ErrDamaged is wrapped by the errors about a file of the right format whose content is impossible.
+var ErrDamaged = errors.New("is damaged")
+
+// A Format describes the files whose words are a T, which has to consist of 64-bit atomic integers.
+type Format[T any] struct {
+	Name    string
+	Version uint64
+	// Check returns what is impossible about the words, or nil.
+	Check func(*T) error
+}
+
+func (f *Format[T]) size() int { return headerSize + int(unsafe.Sizeof(*new(T))) }
+
+func (f *Format[T]) header() []byte {
+	name := make([]byte, nameSize, headerSize)
+	copy(name, f.Name)
+	return binary.NativeEndian.AppendUint64(name, f.Version)
+}
+
+// A File is one that is mapped. It holds no descriptor, and is unmapped when it is closed or no longer used.
+type File[T any] struct {
+	format  *Format[T]
+	path    string
+	info    fs.FileInfo
+	data    []byte
+	cleanup runtime.Cleanup
+}
+
+// Open maps the file at path. If there is none, it creates one with the given permissions, whose words are zero until
+// fill, which may be nil, has set them. It never changes a file that it refuses.
+func (f *Format[T]) Open(path string, perm fs.FileMode, fill func(*T)) (*File[T], error) {
+	if path == "" {
+		return nil, errors.New("the path is empty; name a file")
+	}
+	path, err := filepath.Abs(path) // the working directory may change
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		if err := f.create(path, perm, fill); err != nil {
+			return nil, fmt.Errorf("cannot create %s: %w", path, err)
+		}
+	}
+	file, err := f.mapFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var impossible error
+	if err = file.Use(func(words *T) { impossible = f.Check(words) }); err == nil && impossible != nil {
+		err = file.damaged(impossible.Error())
+	}
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+// create writes the file under another name and then links it, which fails if another process was quicker.
+func (f *Format[T]) create(path string, perm fs.FileMode, fill func(*T)) error {
+	words := new(T)
+	if fill != nil {
+		fill(words)
+	}
+	temp, err := os.CreateTemp(filepath.Dir(path), ".throttle-*")
+	if failed := new(fs.PathError); errors.As(err, &failed) {
+		return failed.Err // the temporary name would only confuse
+	}
+	defer func() { _ = os.Remove(temp.Name()) }()
+	_, err = temp.Write(append(f.header(), unsafe.Slice((*byte)(unsafe.Pointer(words)), unsafe.Sizeof(*words))...))
+	// Without the Sync, a power cut could leave an empty file under the name.
+	if err := errors.Join(err, temp.Chmod(perm), temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	if err := os.Link(temp.Name(), path); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+func (f *Format[T]) mapFile(path string) (*File[T], error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // opening a device could have effects
+		return nil, fmt.Errorf("%s is not a regular file; name a file that does not exist yet", path)
+	}
+	opened, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = opened.Close() }()
+	file := &File[T]{format: f, path: path}
+	if file.info, err = opened.Stat(); err != nil {
+		return nil, err
+	}
+	header, err := io.ReadAll(io.LimitReader(opened, headerSize))
+	if err != nil {
+		return nil, err
+	}
+	if err := file.checkHeader(header, file.info.Size()); err != nil {
+		return nil, err
+	}
+	if file.data, err = mapMemory(opened, f.size()); err != nil {
+		return nil, fmt.Errorf("cannot map %s into memory: %w", path, err)
+	}
+	file.cleanup = runtime.AddCleanup(file, unmapMemory, file.data)
+	return file, nil
+}
+
+func (f *File[T]) checkHeader(header []byte, size int64) error {
+	want := f.format.header()
+	switch {
+	case len(header) < headerSize || !bytes.Equal(header[:nameSize], want[:nameSize]):
+		return fmt.Errorf("%s is not a %s file, or is damaged; name a file that does not exist yet", f.path, f.format.Name)
+	case !bytes.Equal(header, want):
+		return fmt.Errorf("%s has version %d, and this release reads version %d; use a newer release",
+			f.path, binary.NativeEndian.Uint64(header[nameSize:]), f.format.Version)
+	case size != int64(f.format.size()):
+		return f.damaged(fmt.Sprintf("it has %d bytes in place of %d", size, f.format.size()))
+	}
+	return nil
+}
+
+func (f *File[T]) damaged(why string) error {
+	return fmt.Errorf("%s %w: %s; delete it to start afresh", f.path, ErrDamaged, why)
+}
+
+// Use calls use with the words of the file. It returns an error if their memory fails, which it does when somebody has
+// truncated the file, or when the disk has no room for a changed page.
+func (f *File[T]) Use(use func(*T)) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		p := recover()
+		if _, fault := p.(interface{ Addr() uintptr }); fault {
+			err = fmt.Errorf("%s cannot be used: it was truncated, or its disk is full or has failed", f.path)
+		} else if p != nil {
+			panic(p)
+		}
+	}()
+	use((*T)(unsafe.Pointer(&f.data[headerSize])))
+	return nil
+}
+
+// Current returns the file that has this one's name now, which is f itself unless it was deleted or replaced. A deleted
+// file is created again, with the same permissions and with fill. The error tells if the file is no longer a valid one.
+func (f *File[T]) Current(fill func(*T)) (*File[T], error) {
+	info, err := os.Stat(f.path)
+	if err == nil && os.SameFile(info, f.info) {
+		f.info = info
+		var invalid error
+		err = f.Use(func(*T) { invalid = f.checkHeader(bytes.Clone(f.data[:headerSize]), info.Size()) })
+		return f, errors.Join(err, invalid)
+	}
+	current, err := f.format.Open(f.path, f.info.Mode().Perm(), fill)
+	if err != nil {
+		return f, err
+	}
+	return current, nil
+}
+
+// Close unmaps the file, which must not be used afterwards.
+func (f *File[T]) Close() {
+	f.cleanup.Stop()
+	unmapMemory(f.data)
+	f.data = nil
+}

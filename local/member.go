@@ -1,0 +1,220 @@
+package local
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/statefile"
+)
+
+const (
+	// reviewEvery is how often a member that is in use writes its record and reads the settings.
+	reviewEvery = 100 * time.Millisecond
+	// A member that has not been used for idleTime stops doing so.
+	idleTime = 400 * time.Millisecond
+)
+
+// A member is the state of one Limiter. The lock of its queue guards it.
+type member struct {
+	lessee
+	name       string
+	configured throttle.Rate
+	file       *statefile.File[file] // nil once it is closed
+	err        error                 // why it grants nothing
+	fail       func(error)           // is told each new err
+	alarm      clock.Alarm           // calls review
+
+	total  throttle.Rate
+	paused bool
+
+	inUse        bool
+	now, lastUse time.Duration
+	waited       bool // since the last review
+	claim        claim
+	bytes        int64
+	marks        [2]mark // for the rate in its record; the older first
+}
+
+// A mark is the count of a member's bytes at some time.
+type mark struct {
+	at    time.Duration
+	bytes int64
+}
+
+func (m *member) unlimited() bool { return m.rate >= uncounted }
+
+// use calls f with the file, unless the member has failed. It fails if the file does.
+func (m *member) use(f func(*file)) {
+	if m.err == nil {
+		m.setErr(m.file.Use(f))
+	}
+}
+
+func (m *member) setErr(err error) {
+	if m.err = err; err != nil {
+		m.fail(err)
+	}
+}
+
+// queueRate is the total, except that at Unlimited the queue would not consult the member.
+func (m *member) queueRate() throttle.Rate { return min(m.total, throttle.Unlimited-1) }
+
+// refresh calls change with the file that is at the member's path, and then reads the settings.
+func (m *member) refresh(change func(*file)) {
+	if m.file == nil {
+		return
+	}
+	m.followPath()
+	m.use(func(f *file) {
+		change(f)
+		m.exchange(f)
+	})
+}
+
+// touch records a use, and makes the member one of those in use.
+func (m *member) touch() {
+	m.lastUse = m.now
+	if m.inUse || m.file == nil {
+		return
+	}
+	m.inUse = true
+	m.marks = [2]mark{{m.now, m.bytes}, {m.now, m.bytes}}
+	m.followPath()
+	m.use(m.join)
+	m.alarm.Set(0) // the queue has yet to hear the rate
+}
+
+func (m *member) join(f *file) {
+	m.virtualFinish = f.bucket.virtualTime.Load()
+	if m.exchange(f) == 0 {
+		f.bucket.forgive(burstAt(m.rate)) // whatever is reserved, its members are gone
+	}
+}
+
+// exchange writes the member's record if it is in use, and reads the settings. It returns the number of other members.
+func (m *member) exchange(f *file) (others int) {
+	old, now := f.bucket.rate.Load(), clock.Now()
+	if m.inUse {
+		m.writeRecord(f, now)
+	}
+	m.rivalWeight = m.weight
+	for r := range f.inUse(now) {
+		if r != m.claim.record {
+			others++
+			if r.busy.Load() == 1 {
+				m.rivalWeight += min(max(0, r.weight.Load()), maxWeight)
+			}
+		}
+	}
+	total, overridden := f.total(now)
+	if !overridden {
+		total = min(cmp.Or(total, m.configured), m.configured)
+	}
+	m.total, m.paused = total, f.paused.Load() == 1
+	if m.rate = min(int64(total), uncounted); m.inUse {
+		f.bucket.setRate(old, m.rate)
+		m.follow(&f.bucket)
+	}
+	if m.unlimited() {
+		m.stock, m.next = 0, m.end
+	}
+	return others
+}
+
+func (m *member) writeRecord(f *file, now time.Time) {
+	m.claim.renew(f, now)
+	r := m.claim.record
+	if r == nil {
+		return
+	}
+	if m.now-m.marks[1].at >= time.Second {
+		m.marks = [2]mark{m.marks[1], {m.now, m.bytes}}
+	}
+	busy := int64(0)
+	if m.waited {
+		busy = 1
+	}
+	r.process.Store(int64(os.Getpid()))
+	r.weight.Store(m.weight)
+	r.busy.Store(busy)
+	r.bytes.Store(m.bytes)
+	r.rate.Store(int64(min(float64(max(0, m.bytes-m.marks[0].bytes))/max(m.now-m.marks[0].at, reviewEvery).Seconds(), uncounted)))
+	r.setName(m.name)
+	r.configured.Store(int64(m.configured))
+}
+
+// review is what a member does every reviewEvery, until it is idle.
+func (m *member) review(waiters int) {
+	if !m.inUse {
+		return
+	}
+	m.refresh(func(*file) {})
+	owes := m.stock < 0 && !m.paused && m.err == nil
+	if waiters > 0 || owes {
+		m.lastUse = m.now
+	}
+	m.use(func(f *file) {
+		switch {
+		case owes:
+			m.refill(&f.bucket, 0)
+		case waiters == 0:
+			m.giveBack(&f.bucket, m.demand)
+		}
+	})
+	m.waited, m.demand = owes, m.demand/4
+	if m.now-m.lastUse >= idleTime {
+		m.leave()
+		return
+	}
+	m.alarm.Set(reviewEvery)
+}
+
+// leave gives back the member's bytes and its record.
+func (m *member) leave() {
+	m.use(func(f *file) {
+		m.giveBack(&f.bucket, 0)
+		m.claim.release()
+	})
+	m.inUse, m.demand = false, 0
+	m.alarm.Stop()
+}
+
+// close leaves for good. The others pay a debt that it leaves, or a job of short readers could exceed the total.
+func (m *member) close() {
+	if m.file == nil {
+		return
+	}
+	m.leave()
+	m.use(func(f *file) {
+		f.bucket.earn()
+		f.bucket.reserved.Add(min(max(0, -m.stock), burstAt(m.rate)))
+	})
+	m.file.Close()
+	m.file = nil
+	m.setErr(errClosed)
+}
+
+// followPath moves to the file that is at the member's path now, and makes one with the same settings if there is none.
+// Otherwise those who start later would have a total of their own.
+func (m *member) followPath() {
+	current, err := m.file.Current(func(created *file) {
+		_ = m.file.Use(func(deleted *file) {
+			created.override.Store(deleted.override.Load())
+			created.paused.Store(deleted.paused.Load())
+		})
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil // the directory is gone too, so nobody can start later
+	}
+	m.setErr(err)
+	if current != m.file {
+		m.file.Close()
+		m.file, m.claim, m.next = current, claim{}, m.end
+		m.use(m.join)
+	}
+}
