@@ -227,8 +227,8 @@ func TestSettingsReachAllMembers(t *testing.T) {
 			{func() error { return operator.SetRate(2 * rate) }, 2 * rate},
 			{operator.Pause, 0},
 			{operator.Resume, 2 * rate},
-			{func() error { return operator.SetRate(4000) }, 4000},
-			{func() error { return b.SetConfiguredRate(rate / 2) }, 4000},
+			{func() error { return operator.SetRate(40_000) }, 40_000},
+			{func() error { return b.SetConfiguredRate(rate / 2) }, 40_000},
 			{operator.ResetRate, rate / 2},
 		} {
 			testkit.OK(step.change())
