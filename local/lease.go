@@ -39,12 +39,12 @@ func (l *lessee) quantum() int64 { return max(1, l.share(round), amount.Over(l.r
 
 func (l *lessee) virtual(bytes int64) int64 { return (bytes*virtualByte + l.weight - 1) / l.weight }
 
-// follow takes the rate from b. After a cut it drops its lease, which the bucket has cancelled, and its old stock.
+// follow takes the rate from b. After a cut it drops its lease, which the bucket has cancelled.
 func (l *lessee) follow(b *sharedBucket) {
 	cuts := b.cuts.Load()
 	l.rate = b.currentRate()
 	if cuts != l.cuts {
-		l.cuts, l.next, l.stock = cuts, l.end, min(l.stock, l.quantum())
+		l.cuts, l.next = cuts, l.end
 	}
 }
 
@@ -69,7 +69,7 @@ func (l *lessee) refill(b *sharedBucket, need int64) time.Duration {
 
 // wantsMore reports whether to reserve the next lease before the stock is used up. A member that asked only then would
 // wait for a whole round each time, and lose that time if it cannot send faster than its share.
-func (l *lessee) wantsMore() bool { return l.next == l.end && l.stock < min(l.demand/2, l.quantum()) }
+func (l *lessee) wantsMore() bool { return l.next == l.end && l.stock < l.demand/2 }
 
 // reserve adds a lease of up to most bytes to the end of the line.
 func (l *lessee) reserve(b *sharedBucket, most int64) {
@@ -102,6 +102,5 @@ func (l *lessee) giveBack(b *sharedBucket, keep int64) {
 	n := max(0, amount.Sum(l.stock, l.end-l.next)-keep)
 	fromLease := min(n, l.end-l.next)
 	l.end, l.stock = l.end-fromLease, l.stock-(n-fromLease)
-	l.virtualFinish -= l.virtual(n)
 	b.add(n)
 }

@@ -177,6 +177,41 @@ func TestAMemberThatRunsLateKeepsItsShare(t *testing.T) {
 	})
 }
 
+func TestLightMembersCostABusyOneLittle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newPath(t)
+		lim := open(t, path, rate)
+		busy := bulk(t, lim)
+		time.Sleep(time.Second)
+		for range 20 {
+			start(t, open(t, path, rate), 100, 250*ms)
+		}
+		testkit.Within(t, "its rate as they start", rates(200*ms, busy)[0], 0.9*rate, 1.1*rate)
+		time.Sleep(time.Second)
+		testkit.Within(t, "its chunk", lim.Chunk(), rate/200, rate/100)
+	})
+}
+
+func TestMembersThatSlowDownDoNotKeepTheirLeases(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newPath(t)
+		var members []*local.Limiter
+		for range 10 {
+			lim := open(t, path, rate)
+			members = append(members, lim)
+			testkit.OK(throttle.WaitN(t.Context(), lim, rate/2))
+			start(t, lim, 1, 50*ms)
+		}
+		time.Sleep(time.Second)
+		var atOnce int
+		for _, lim := range members {
+			n, _ := throttle.NewWriter(io.Discard, lim, throttle.WithContext(testkit.For(t, 1))).Write(zeros)
+			atOnce += n
+		}
+		testkit.Within(t, "bytes at once", atOnce, 1, rate/5)
+	})
+}
+
 func TestShortJobsKeepTheTotal(t *testing.T) {
 	for _, together := range []int{1, 5} {
 		testkit.Virtual(t, fmt.Sprint(together), func(t *testing.T) {

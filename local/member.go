@@ -90,7 +90,6 @@ func (m *member) touch() {
 }
 
 func (m *member) join(f *file) {
-	m.virtualFinish = f.bucket.virtualTime.Load()
 	if m.exchange(f) == 0 {
 		f.bucket.forgive(burstAt(m.rate)) // whatever is reserved, its members are gone
 	}
