@@ -184,7 +184,7 @@ func TestLightMembersCostABusyOneLittle(t *testing.T) {
 		busy := bulk(t, lim)
 		time.Sleep(time.Second)
 		for range 20 {
-			start(t, open(t, path, rate), 100, 250*ms)
+			start(t, open(t, path, rate), 100, 10*ms)
 		}
 		testkit.Within(t, "its rate as they start", rates(200*ms, busy)[0], 0.9*rate, 1.1*rate)
 		time.Sleep(time.Second)
