@@ -298,7 +298,7 @@ func TestInspect(t *testing.T) {
 		synctest.Wait()
 		jobs = append(jobs, bulk(t, open(t, path, 2*rate, local.WithName("\x1b[2J\n\u202ea\xff"+strings.Repeat("é", 40)))))
 		time.Sleep(10 * time.Second)
-		want := local.Snapshot{Rate: rate, Nodes: 2, Members: []local.Member{
+		want := local.Snapshot{Rate: rate, Highest: 2 * rate, Nodes: 2, Members: []local.Member{
 			{Name: "dump", Weight: 3, Rate: 0.75 * rate, Bytes: 7.5 * rate},
 			{Name: "\ufffd[2J\ufffd\ufffda" + strings.Repeat("é", 27), Weight: 1, Rate: 0.25 * rate, Bytes: 2.5 * rate},
 		}}

@@ -13,6 +13,9 @@ import (
 type Snapshot struct {
 	// Rate is that of all members together. It is zero if none is stored and no member is in use.
 	Rate throttle.Rate
+	// Highest is the highest configured rate of the members in use, if they differ and no rate overrides them. Otherwise it
+	// is zero. Members that are configured with no limit do not count.
+	Highest throttle.Rate
 	// Overridden is set if Rate comes from [Limiter.SetRate], and not from the configured rates of the members.
 	Overridden bool
 	Paused     bool
@@ -45,6 +48,9 @@ func (l *Limiter) Inspect(ctx context.Context) (s Snapshot, err error) {
 		s.Paused = f.paused.Load() == 1
 		for r := range f.inUse(now) {
 			s.Members = append(s.Members, r.member())
+			if configured := throttle.Rate(r.configured.Load()); !s.Overridden && configured > s.Rate && configured != throttle.Unlimited {
+				s.Highest = max(s.Highest, configured)
+			}
 		}
 		s.Nodes = len(s.Members)
 	})

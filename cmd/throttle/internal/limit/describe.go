@@ -20,6 +20,10 @@ func describe(rate throttle.Rate, paused bool) string {
 	return fmt.Sprintf("%v (%sbit/s)", rate, console.Rounded(float64(rate)*8, 1000, " ", " k", " M", " G", " T", " P"))
 }
 
+func describeSize(n int64) string {
+	return console.Rounded(float64(n), 1000, "B", "kB", "MB", "GB", "TB", "PB")
+}
+
 // describeLimit is describe for a limit that may count lines.
 func describeLimit(rate throttle.Rate, paused, lines bool) string {
 	if lines && !paused && rate != throttle.Unlimited {

@@ -1,5 +1,5 @@
 // Package limit turns the command's flags into running limiters, which follow a timetable, a rate file or a limit
-// shared through Redis. It also holds throttle set, which changes a shared limit.
+// shared through a file or Redis. It also holds throttle set, which changes a shared limit.
 package limit
 
 import (
@@ -24,13 +24,16 @@ import (
 
 // Flags are the flags that copying and the proxy have in common.
 type Flags struct {
-	Quiet       bool // show only warnings and errors, as -q asks
-	CountsLines bool // the limit is in lines, as -l asks
+	Quiet       bool   // show only warnings and errors, as -q asks
+	CountsLines bool   // the limit is in lines, as -l asks
+	Name        string // of this process, in the table of throttle set
 
 	flags                 *pflag.FlagSet
 	rate, rateFile, burst string
 	period                time.Duration
 	noShaping             bool
+	share                 string
+	weight                int
 	redisFlags
 	fallback  string
 	announcer *announcer
@@ -46,6 +49,8 @@ func (f *Flags) Define(flags *pflag.FlagSet) {
 	flags.StringVar(&f.rateFile, "rate-file", "", "read the limit from a `file`, and follow its changes")
 	flags.StringVar(&f.burst, "burst", "", "the `size` that may go at once (default 50 ms of the rate)")
 	flags.DurationVar(&f.period, "period", 0, "send one budget each period, as Hadoop does")
+	flags.StringVar(&f.share, "share", "", shareUsage)
+	flags.IntVar(&f.weight, "weight", 1, "the `weight` of this process in a limit that is shared with --share")
 	f.defineRedis(flags)
 	flags.StringVar(&f.fallback, "fallback", "", "the `rate` until Redis is first reached (default a tenth of the limit)")
 	flags.BoolVar(&f.noShaping, "no-shaping", false, "leave socket buffers and the writeback of files to the kernel")
@@ -110,12 +115,17 @@ type Limiter interface {
 }
 
 func (f *Flags) newLimiter(rate throttle.Rate, name string) (Limiter, error) {
-	if err := exclusive(f.flags, "burst", "period", "redis"); err != nil {
+	if err := exclusive(f.flags, "burst", "period", "share", "redis"); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(exclusive(f.flags, "share", "key"), exclusive(f.flags, "share", "fallback")); err != nil {
 		return nil, err
 	}
 	switch {
+	case f.flags.Changed("share") || f.flags.Changed("weight"):
+		return f.newMember(rate, name)
 	case f.flags.Changed("redis") || f.flags.Changed("key") || f.flags.Changed("fallback"):
-		return f.newNode(rate, name)
+		return f.newRedisNode(rate, name)
 	case f.flags.Changed("period"):
 		return period.New(rate, period.WithPeriod(f.period))
 	case f.flags.Changed("burst"):

@@ -50,7 +50,7 @@ func IsPaused(lim Limiter) bool { return facts.Of(lim).State().Paused }
 
 func (f *Flags) whyPaused(lim Limiter) string {
 	if n, ok := lim.(node); ok && !IsPaused(n.gate) {
-		return fmt.Sprintf("the shared limit %q is paused; waiting for throttle set to resume it", f.key)
+		return fmt.Sprintf("the shared limit %q is paused; waiting for throttle set to resume it", n.name)
 	}
 	if f.flags.Changed("rate-file") {
 		return fmt.Sprintf("paused by the rate file %q; waiting for that to change", f.rateFile)

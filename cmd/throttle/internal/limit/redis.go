@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -15,10 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/bucket"
 	"github.com/throttle/throttle/cluster"
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
-	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/units"
 )
 
@@ -39,7 +36,7 @@ func (f *redisFlags) defineRedis(flags *pflag.FlagSet) {
 func (f *redisFlags) open(direction string, rate throttle.Rate, opts ...cluster.Option) (*cluster.Limiter, error) {
 	address, key := strings.TrimSpace(f.url), strings.TrimSpace(f.key)
 	if address == "" || key == "" {
-		return nil, errors.New("a shared limit needs both --redis URL and --key NAME")
+		return nil, errors.New("a shared limit needs --share FILE, or both --redis URL and --key NAME")
 	}
 	if f.client == nil {
 		o, err := parseRedisURL(address)
@@ -73,50 +70,14 @@ func parseRedisURL(address string) (*redis.Options, error) {
 	return o, nil
 }
 
-// leaveTimeout is how long the end of the program may wait for Redis.
-const leaveTimeout = 2 * time.Second
-
-// Leave gives the shares of the shared limiters back. If that fails, they expire.
-func Leave(limiters ...Limiter) {
-	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
-	defer cancel()
-	for _, lim := range limiters {
-		if n, ok := lim.(node); ok {
-			_ = n.shared.Leave(ctx)
-		}
-	}
-}
-
 // noLog silences the client, whose failures the node already reports once.
 type noLog struct{}
 
 func (noLog) Printf(context.Context, string, ...any) {}
 
-// A node adapts a shared limiter to this process's own -L or rate file. Its SetRate sets only the configured rate, and
-// its Pause holds only this process, so that starting a process never undoes what an operator has set for all.
-type node struct {
-	facts.Link
-	shared *cluster.Limiter
-	gate   *bucket.Limiter
-}
-
-func (n node) SetRate(rate throttle.Rate) error { return n.shared.SetConfiguredRate(rate) }
-func (n node) Pause()                           { n.gate.Pause() }
-func (n node) Resume()                          { n.gate.Resume() }
-
-func (n node) Stats() throttle.Stats {
-	stats := n.shared.Stats()
-	stats.Waiting += n.gate.Stats().Waiting
-	return stats
-}
-
-func (f *Flags) newNode(rate throttle.Rate, name string) (Limiter, error) {
+func (f *Flags) newRedisNode(rate throttle.Rate, name string) (Limiter, error) {
 	var offline bool
-	watch := &sharedWatch{
-		title:    fmt.Sprintf("the shared limit %q for %s", f.key, users[name]),
-		lines:    f.CountsLines,
-		ownLimit: slices.ContainsFunc([]string{"rate", "rate-file", "up", "down"}, f.flags.Changed),
-	}
+	watch := f.newWatch(fmt.Sprintf("the shared limit %q for %s", f.key, users[name]))
 	opts := []cluster.Option{cluster.WithReport(func(s cluster.Status) {
 		switch {
 		case s.Offline: // each report has another cause
@@ -144,14 +105,13 @@ func (f *Flags) newNode(rate throttle.Rate, name string) (Limiter, error) {
 		return nil, err
 	}
 	go watch.run(time.Tick(inspectEvery), shared)
-	gate, err := bucket.New(throttle.Unlimited)
-	return node{facts.Of(throttle.Chain(gate, shared)), shared, gate}, err
+	return newNode(shared, f.key, shared.Leave), nil
 }
 
 // check finds out at the start whether Redis refuses, which would otherwise show only as failing connections.
 func (f *redisFlags) check(limiters map[string]Limiter) error {
 	for _, lim := range limiters {
-		if n, ok := lim.(node); ok {
+		if n, ok := lim.(node); ok && f.client != nil {
 			ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 			granted, err := n.shared.Take(ctx, 1)
 			cancel()

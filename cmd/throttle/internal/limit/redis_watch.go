@@ -3,6 +3,7 @@ package limit
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,6 +32,13 @@ type sharedWatch struct {
 	said       sync.Map // the texts that warnOnce has printed
 }
 
+const nothingLimited = "no rate is stored, so nothing is limited; give -L, or store a rate with throttle set"
+
+func (f *Flags) newWatch(title string) *sharedWatch {
+	ownLimit := slices.ContainsFunc([]string{"rate", "rate-file", "up", "down"}, f.flags.Changed)
+	return &sharedWatch{title: title, lines: f.CountsLines, ownLimit: ownLimit}
+}
+
 // report takes a status that came from Redis.
 func (w *sharedWatch) report(s cluster.Status) {
 	w.overridden.Store(s.Overridden)
@@ -39,7 +47,7 @@ func (w *sharedWatch) report(s cluster.Status) {
 		console.Warn(fmt.Errorf("%s: Redis has lost what throttle set stored; going on with the limit %s",
 			w.title, describeLimit(s.Rate, s.Paused, w.lines)))
 	case s.Rate == throttle.Unlimited && !s.Overridden && !s.Paused && !w.ownLimit:
-		w.warnOnce("no rate is stored, so nothing is limited; give -L, or store a rate with throttle set")
+		w.warnOnce(nothingLimited)
 	}
 }
 
@@ -62,11 +70,15 @@ func (w *sharedWatch) run(ticks <-chan time.Time, lim *cluster.Limiter) {
 			lastCall = now
 		}
 		if state.Highest > 0 && state.Highest == before.Highest && state.Rate == before.Rate {
-			w.warnOnce(fmt.Sprintf("its nodes have different limits, from %s to %s; the lowest applies to all of them together",
-				describeLimit(state.Rate, false, w.lines), describeLimit(state.Highest, false, w.lines)))
+			w.warnOfDifference(state.Rate, state.Highest)
 		}
 		before = state
 	}
+}
+
+func (w *sharedWatch) warnOfDifference(lowest, highest throttle.Rate) {
+	w.warnOnce(fmt.Sprintf("its nodes have different limits, from %s to %s; the lowest applies to all of them together",
+		describeLimit(lowest, false, w.lines), describeLimit(highest, false, w.lines)))
 }
 
 func (w *sharedWatch) warnOnce(text string) {

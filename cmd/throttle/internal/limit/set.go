@@ -1,6 +1,7 @@
 package limit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,12 +15,17 @@ import (
 	"github.com/throttle/throttle/internal/units"
 )
 
-const setHelp = `Usage: throttle set --redis URL --key NAME [RATE|pause|resume|reset]
+const setHelp = `Usage: throttle set --share FILE [RATE|pause|resume|reset]
+       throttle set --redis URL --key NAME [RATE|pause|resume|reset]
 
 Changes a shared limit for every process that uses it, within a second. A rate
 overrides their -L, also after they restart, until reset. A pause lasts until
 resume. It prints the state that results, and without a value only prints the
 state.
+
+A file has two separate totals: one for copies and what the clients of proxies
+send, and one for what those receive. The change is for both, unless --up or
+--down is given. The state includes a table of the processes that are busy.
 
 A key has three separate totals: one for all copies, one for what the clients
 of all proxies send, and one for what they receive. Each may use the whole rate
@@ -27,19 +33,24 @@ at the same time. The change is for all three, unless --up or --down is given.
 
 %s
 Examples:
+  throttle set --share /run/user/1000/uplink 5MB
   throttle set --redis localhost --key uplink
   throttle set --redis localhost --key uplink 50MB/s
   throttle set --redis localhost --key uplink reset
 `
 
-// SetMode is throttle set, which changes a limit that is shared through Redis.
+// SetMode is throttle set, which changes a limit that is shared through a file or Redis.
 type SetMode struct {
+	flags *pflag.FlagSet
+	share string
 	redisFlags
 	up, down bool
 }
 
 // Define adds the mode's flags, and returns its help, in which %s stands for them.
 func (m *SetMode) Define(flags *pflag.FlagSet) string {
+	m.flags = flags
+	flags.StringVar(&m.share, "share", "", "the `file` of the shared limit")
 	m.defineRedis(flags)
 	flags.BoolVar(&m.up, "up", false, "change only what the clients of proxies send")
 	flags.BoolVar(&m.down, "down", false, "change only what they receive")
@@ -52,9 +63,16 @@ func (m *SetMode) Run(args []string) error {
 		return errors.New("set takes one value; run it once with --up and once with --down")
 	}
 	change, err := parseChange(args)
-	if err != nil {
+	if err := cmp.Or(exclusive(m.flags, "share", "redis"), exclusive(m.flags, "share", "key"), err); err != nil {
 		return err
 	}
+	if m.flags.Changed("share") {
+		return m.runShare(change, len(args) > 0)
+	}
+	return m.runRedis(change, len(args) > 0)
+}
+
+func (m *SetMode) runRedis(change func(sharedLimiter) error, changes bool) error {
 	var lines strings.Builder
 	nodes, limited := 0, 0
 	for _, direction := range m.directions() {
@@ -81,7 +99,7 @@ func (m *SetMode) Run(args []string) error {
 	if _, err := fmt.Print(lines.String()); err != nil {
 		return err
 	}
-	if nodes == 0 && len(args) > 0 {
+	if nodes == 0 && changes {
 		console.Warn(fmt.Errorf("no node uses the key %q now; check its spelling, "+
 			"unless they are idle or have yet to start", m.key))
 	}
@@ -104,21 +122,21 @@ func (m *SetMode) directions() []string {
 }
 
 // parseChange returns what the arguments ask for. Without any, that does nothing.
-func parseChange(args []string) (func(*cluster.Limiter) error, error) {
+func parseChange(args []string) (func(sharedLimiter) error, error) {
 	if len(args) == 0 {
-		return func(*cluster.Limiter) error { return nil }, nil
+		return func(sharedLimiter) error { return nil }, nil
 	}
 	text := units.Tidy(strings.Join(args, " "))
 	switch strings.ToLower(text) {
 	case "pause", "paused":
-		return (*cluster.Limiter).Pause, nil
+		return sharedLimiter.Pause, nil
 	case "resume":
-		return (*cluster.Limiter).Resume, nil
+		return sharedLimiter.Resume, nil
 	case "reset":
-		return (*cluster.Limiter).ResetRate, nil
+		return sharedLimiter.ResetRate, nil
 	}
 	rate, err := units.ParseRate(text)
-	return func(lim *cluster.Limiter) error { return lim.SetRate(throttle.Rate(rate)) }, err
+	return func(lim sharedLimiter) error { return lim.SetRate(throttle.Rate(rate)) }, err
 }
 
 func describeState(s cluster.Snapshot) string {

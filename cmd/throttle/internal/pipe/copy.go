@@ -21,6 +21,8 @@ import (
 const copyHelp = `Usage: throttle [OPTION]... [FILE]...
        throttle proxy --listen ADDR --to ADDR [OPTION]...
        throttle proxy [OPTION]... -- PROGRAM [ARG]...
+       throttle proxy --stdio --to ADDR [OPTION]...
+       throttle set --share FILE [RATE|pause|resume|reset]
        throttle set --redis URL --key NAME [RATE|pause|resume|reset]
 
 Copies the files, or standard input, to standard output at a limited rate.
@@ -34,10 +36,11 @@ Examples:
   throttle -L 10MiB/s disk.img > /mnt/backup/disk.img
   tar c photos | throttle -L 20Mbit -s 8G | ssh backup tar x
   throttle -L 'Mon-Fri-08:00,1M 19:00,off' dump.sql | psql
+  throttle --share /run/user/1000/uplink --weight 3 -N dump -L 10MB < dump.sql
   echo 5M > limit; throttle --rate-file limit big > copy & echo pause > limit
 
 Run throttle proxy --help for the proxy, and throttle set --help to change a
-limit that is shared through Redis.
+limit that is shared.
 `
 
 // Mode copies files or standard input to standard output.
@@ -135,7 +138,7 @@ func (m *Mode) sizes(paths []string) (expected, stopAt int64, err error) {
 
 // startLimiter starts the limiter, and either the announcements of its changes or the warnings of its pauses.
 func (m *Mode) startLimiter(label string) (limit.Limiter, error) {
-	m.limits.CountsLines = m.lines
+	m.limits.CountsLines, m.limits.Name = m.lines, m.name
 	announce := !m.limits.Quiet && !m.numeric && (m.force || console.IsTerminal(os.Stderr))
 	if announce {
 		m.limits.Announce(label, m.wait)

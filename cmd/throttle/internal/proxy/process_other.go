@@ -23,4 +23,8 @@ func cameFromTheKeyboard(os.Signal) bool { return true }
 
 func exitAs(state *os.ProcessState) { os.Exit(state.ExitCode()) }
 
+func exitBy(os.Signal) { os.Exit(1) }
+
+func shutDownOutput() {}
+
 func descriptorLimit() int { return manyDescriptors }

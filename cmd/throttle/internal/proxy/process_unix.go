@@ -57,14 +57,23 @@ func exitAs(state *os.ProcessState) {
 	if !status.Signaled() {
 		os.Exit(status.ExitStatus())
 	}
-	switch s := status.Signal(); s {
+	exitBy(status.Signal())
+}
+
+// exitBy ends this process as a signal does that has no handler.
+func exitBy(cause os.Signal) {
+	s := cause.(syscall.Signal)
+	switch s {
 	case syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL: // Go ignores the others, or prints its stacks
 		signal.Reset(s)
 		_ = syscall.Kill(os.Getpid(), s)
 		time.Sleep(time.Second)
 	}
-	os.Exit(128 + int(status.Signal()))
+	os.Exit(128 + int(s))
 }
+
+// shutDownOutput half-closes standard output if it is a socket. Closing it would not do if standard input is the same one.
+func shutDownOutput() { _ = unix.Shutdown(unix.Stdout, unix.SHUT_WR) }
 
 // descriptorLimit returns how many files and sockets this process may have open.
 func descriptorLimit() int {

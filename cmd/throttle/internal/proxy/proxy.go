@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -29,6 +30,7 @@ import (
 
 const proxyHelp = `Usage: throttle proxy --listen ADDR --to ADDR [OPTION]...
        throttle proxy [OPTION]... -- PROGRAM [ARG]...
+       throttle proxy --stdio --to ADDR [OPTION]...
 
 Passes TCP connections on at a limited rate. The limit is a total for each
 direction, shared fairly between client addresses. Up is from the clients, and
@@ -36,6 +38,8 @@ down is to them. A port without a host means 127.0.0.1.
 
 With a program, it limits all that the program sends through http_proxy and
 https_proxy, to any host, and ends with the program's exit status.
+
+With --stdio, it relays its own input and output, as a ProxyCommand of ssh.
 
 SIGUSR1 prints the state. Without a program, SIGHUP reads the rate file again.
 The status is not 0 if stopping cuts a transfer.
@@ -45,6 +49,7 @@ Examples:
   throttle proxy --listen 8080 --to 80 --down 1.5Mbit --up 750kbit
   throttle proxy --listen 0.0.0.0:9000 --to store:9000 -L 100MB --client 10MB
   throttle proxy -L 1M -- git clone https://example.com/big.git
+  ssh -o ProxyCommand='throttle proxy --stdio --to %%h:%%p -L 1M' backup
 `
 
 // Mode is throttle proxy.
@@ -54,7 +59,7 @@ type Mode struct {
 	listen, to, client string
 	maxConns           int
 	drain              time.Duration
-	verbose            bool
+	stdio, verbose     bool
 }
 
 // Define adds the mode's flags, and returns its help, in which %s stands for them.
@@ -62,7 +67,9 @@ func (m *Mode) Define(flags *pflag.FlagSet) string {
 	m.flags = flags
 	flags.StringVar(&m.listen, "listen", "", "the `address` to accept connections on")
 	flags.StringVar(&m.to, "to", "", "the `address` to pass them on to")
+	flags.BoolVar(&m.stdio, "stdio", false, "pass standard input and output on, in place of --listen")
 	m.limits.Define(flags)
+	flags.StringVarP(&m.limits.Name, "name", "N", "", "the `name` of this process in throttle set --share")
 	m.limits.DefineTotals()
 	flags.StringVar(&m.client, "client", "off", "the `rate` of one client address, in each direction")
 	flags.IntVar(&m.maxConns, "max-conns", defaultMaxConns(), "the `number` of connections at a time; more clients wait")
@@ -79,6 +86,8 @@ func (m *Mode) Run(args []string) error {
 		return fmt.Errorf("--max-conns is %d; give at least 1, or leave it out for what the descriptor limit allows", m.maxConns)
 	case m.drain < 0:
 		return fmt.Errorf("--drain is %v; give a time such as 30s or 10m, or 0 to stop at once", m.drain)
+	case m.stdio:
+		return m.runStdio()
 	case len(args) > 0 && dash == 0:
 		return m.runProgram(args)
 	case len(args) > 0:
@@ -176,15 +185,21 @@ func (m *Mode) startService(announce bool) (*service, error) {
 			"raise it with ulimit -n", m.maxConns, allowed))
 		m.maxConns = allowed
 	}
-	if announce && !m.limits.Quiet {
-		m.limits.Announce("", false)
-	}
-	totals, err := m.limits.StartTotals()
+	totals, err := m.startTotals(announce, cmp.Or(m.to, filepath.Base(m.flags.Arg(0))))
 	if err != nil {
 		return nil, err
 	}
 	m.limits.Show("each client", throttle.Rate(clientRate))
 	return m.newService(totals, throttle.Rate(clientRate)), nil
+}
+
+// startTotals starts the limiters of both directions, under the given name unless -N has one.
+func (m *Mode) startTotals(announce bool, name string) (limit.Totals, error) {
+	if announce && !m.limits.Quiet {
+		m.limits.Announce("", false)
+	}
+	m.limits.Name = cmp.Or(m.limits.Name, name)
+	return m.limits.StartTotals()
 }
 
 func perClient(total throttle.Limiter, rate throttle.Rate) *fair.Keyed[netip.Addr] {
