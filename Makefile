@@ -60,6 +60,7 @@ soak:
 fuzz:
 	go test -run '^$$' -fuzz FuzzParseRate -fuzztime 1m .
 	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m ./timetable
+	go test -run '^$$' -fuzz FuzzFile -fuzztime 1m ./local
 
 # To run a part: make bench ARGS='calls sftp'
 bench:
