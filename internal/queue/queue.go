@@ -206,6 +206,7 @@ func (q *Queue) useRate(r throttle.Rate) {
 	q.fullChunk = callsize.Chunk(int64(r), q.budget.Burst())
 	if b, ok := q.budget.(Chunker); ok {
 		q.fullChunk = min(b.Chunk(q.fullChunk), q.budget.Burst(), callsize.MaxChunk)
+		q.fullFrame = 0 // its share may be too small for a frame in each turn
 	}
 }
 
