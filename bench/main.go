@@ -28,7 +28,8 @@ var sections = []section{
 	{"calls", calls, ""}, {"cpu", transferCPU, ""}, {"accuracy", accuracy, ""}, {"wake", wake, ""}, {"streams", streams, ""},
 	{"jobs", manyFiles, ""}, {"sftp", sftpTransfers, ""}, {"packets", packets, ""}, {"fair", fairness, ""},
 	{"command", command, "pv"},
-	{"local", oneMachine, ""}, {"cluster", shared, "redis-server"}, {"far", far, "redis-server"}, {"keys", keys, "redis-server"}, {"batches", batches, ""},
+	{"local", oneMachine, ""}, {"quota", quotas, ""},
+	{"cluster", shared, "redis-server"}, {"far", far, "redis-server"}, {"keys", keys, "redis-server"}, {"batches", batches, ""},
 }
 
 // roles run only when named: the other ends of transfers, and the data for a plot.

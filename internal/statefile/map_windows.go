@@ -20,3 +20,7 @@ func mapMemory(f *os.File, size int) ([]byte, error) {
 }
 
 func unmapMemory(data []byte) { _ = syscall.UnmapViewOfFile(uintptr(unsafe.Pointer(&data[0]))) }
+
+func flushMemory(data []byte) error {
+	return syscall.FlushViewOfFile(uintptr(unsafe.Pointer(&data[0])), 0)
+}

@@ -26,9 +26,6 @@ const (
 	headerSize = nameSize + 8
 )
 
-// ErrDamaged is wrapped by the errors about a file of the right format whose content is impossible.
-var ErrDamaged = errors.New("is damaged")
-
 // A Format describes the files whose words are a T, which has to consist of 64-bit atomic integers.
 type Format[T any] struct {
 	Name    string
@@ -75,7 +72,7 @@ func (f *Format[T]) Open(path string, perm fs.FileMode, fill func(*T)) (*File[T]
 	}
 	var impossible error
 	if err = file.Use(func(words *T) { impossible = f.Check(words) }); err == nil && impossible != nil {
-		err = file.damaged(impossible.Error())
+		err = file.Damaged(impossible)
 	}
 	if err != nil {
 		file.Close()
@@ -100,10 +97,18 @@ func (f *Format[T]) create(path string, perm fs.FileMode, fill func(*T)) error {
 	if err := errors.Join(err, temp.Chmod(perm), temp.Sync(), temp.Close()); err != nil {
 		return err
 	}
-	if err := os.Link(temp.Name(), path); !errors.Is(err, fs.ErrExist) {
+	if err := os.Link(temp.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
+	syncDirectory(filepath.Dir(path))
 	return nil
+}
+
+// syncDirectory makes a new name outlast a power cut. Windows needs no such call, and refuses it.
+func syncDirectory(path string) {
+	if dir, err := os.Open(path); err == nil {
+		_, _ = dir.Sync(), dir.Close()
+	}
 }
 
 func (f *Format[T]) mapFile(path string) (*File[T], error) {
@@ -142,13 +147,14 @@ func (f *File[T]) checkHeader(header []byte, size int64) error {
 		return fmt.Errorf("%s has version %d, and this release reads version %d; use a newer release",
 			f.path, binary.NativeEndian.Uint64(header[nameSize:]), f.format.Version)
 	case size != int64(f.format.size()):
-		return f.damaged(fmt.Sprintf("it has %d bytes in place of %d", size, f.format.size()))
+		return f.Damaged(fmt.Errorf("it has %d bytes in place of %d", size, f.format.size()))
 	}
 	return nil
 }
 
-func (f *File[T]) damaged(why string) error {
-	return fmt.Errorf("%s %w: %s; delete it to start afresh", f.path, ErrDamaged, why)
+// Damaged returns the error for a file whose content is impossible.
+func (f *File[T]) Damaged(why error) error {
+	return fmt.Errorf("%s is damaged: %w; delete it to start afresh", f.path, why)
 }
 
 // Use calls use with the words of the file. It returns an error if their memory fails, which it does when somebody has
@@ -182,6 +188,15 @@ func (f *File[T]) Current(fill func(*T)) (*File[T], error) {
 		return f, err
 	}
 	return current, nil
+}
+
+// Sync returns once the words are on the disk.
+func (f *File[T]) Sync() error {
+	opened, err := os.OpenFile(f.path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(flushMemory(f.data), opened.Sync(), opened.Close())
 }
 
 // Close unmaps the file, which must not be used afterwards.

@@ -1,0 +1,61 @@
+package quota
+
+import (
+	"time"
+
+	"github.com/throttle/throttle/internal/callsize"
+	"github.com/throttle/throttle/internal/facts"
+)
+
+func init() { facts.Register((*Limiter).source) }
+
+func (l *Limiter) source() facts.Source {
+	if l.unmade() {
+		return facts.NoLimit{}
+	}
+	return source{facts.Outside(l), l}
+}
+
+// source is the facts.Source of a quota. Every byte has to go through Take, as for a limiter from outside.
+type source struct {
+	facts.Source
+	l *Limiter
+}
+
+// State is that of no limit or, once the volume is spent, that of the lower rate.
+func (s source) State() facts.State {
+	state, spent := facts.NoLimit{}.State(), s.l.left.Load() == 0
+	if spent && s.l.after != nil {
+		state = facts.Of(s.l.after).State()
+	}
+	state.Chunk = min(state.Chunk, int64(s.l.Chunk()))
+	state.GuessedRate = min(state.GuessedRate, s.guessedRate(state.Chunk))
+	state.Blocked, state.HoldsUncounted = state.Blocked || spent, true
+	return state
+}
+
+// guessedRate is low for the last bytes, because a stream on TCP would otherwise wait until it has a whole segment.
+func (s source) guessedRate(chunk int64) int64 {
+	if chunk < callsize.Segment && s.l.after == nil {
+		return chunk
+	}
+	return facts.Unlimited
+}
+
+// Walk has no member to visit: the count is in the file, so a new limiter would grant no more.
+func (source) Walk(func(facts.Member) bool) bool { return true }
+
+func (s source) Credit(d time.Duration) { facts.Of(s.l.after).Credit(d) }
+
+// Reclaim takes the bytes only if the volume has them, where a Charge could exceed it.
+func (s source) Reclaim(n int) bool {
+	granted, spent, err := s.l.tryTake(n)
+	if spent != nil && s.l.after != nil {
+		s.l.Charge(n)
+		return true
+	}
+	if granted < n {
+		s.l.Refund(granted)
+	}
+	return err == nil && spent == nil && granted == n
+}

@@ -1,0 +1,97 @@
+package quota
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/throttle/throttle/internal/units"
+	"github.com/throttle/throttle/internal/zone"
+)
+
+const (
+	maxText = 256
+	maxSize = 1_000_000_000_000_000
+)
+
+var (
+	// The groups are the size, the period after a word such as "per", the period as an adverb, and the rest.
+	planPattern = regexp.MustCompile(`(?i)^(.*?)(?:(?: ?/ ?| (?:per|an?|each|every) )([^ ,;]*)| (hourly|daily|weekly|monthly)\b)[ ,;]*(.*?)[ ,;]*$`)
+	fromPattern = regexp.MustCompile(`(?i)^from (?:the |day )?(?:(\d{1,9})(?:st|nd|rd|th|\.)?|([a-z]{3,}))$`)
+
+	unitNames = map[string]unit{
+		"h": hour, "hr": hour, "hour": hour, "hourly": hour,
+		"d": day, "day": day, "daily": day,
+		"w": week, "wk": week, "week": week, "weekly": week,
+		"mo": month, "mon": month, "month": month, "monthly": month,
+	}
+)
+
+// Parse reads a plan such as "500GB/month", "20GiB/day TZ=UTC", "1TB per month from the 15th" or "50G/week from Sunday".
+//
+// The size is written as [throttle.ParseRate] describes, and is at most 1 PB. The period is an hour, a day, a week or a
+// month. A week begins on Monday and a month on the 1st, unless "from" names another day; a month that lacks that day uses
+// its last. Periods follow local time, unless a word such as "TZ=Europe/Berlin" names a zone.
+func Parse(s string) (Plan, error) {
+	if len(s) > maxText {
+		return Plan{}, fmt.Errorf("quota: plan %.20q... is too long: %d bytes, and the most is %d", s, len(s), maxText)
+	}
+	p, err := parse(units.Tidy(s))
+	if err != nil {
+		return Plan{}, fmt.Errorf("quota: plan %q: %w", s, err)
+	}
+	return p, nil
+}
+
+func parse(s string) (p Plan, err error) {
+	if s, p.zone, err = zone.Cut(s, time.LoadLocation); err != nil {
+		return p, err
+	}
+	if p.local = p.zone == time.Local; p.local {
+		if p.zone, err = zone.Local(); err != nil {
+			return p, err
+		}
+	}
+	m := planPattern.FindStringSubmatch(s)
+	if m == nil {
+		return p, errors.New("write a size and a period, such as 500GB/month")
+	}
+	if p.size, err = units.ParseSize(m[1]); err != nil {
+		return p, err
+	}
+	if p.size > maxSize {
+		return p, errors.New("it is too large; the most is 1PB")
+	}
+	if p.unit = unitNames[strings.ToLower(m[2]+m[3])]; p.unit == "" {
+		return p, fmt.Errorf("unknown period %q; write hour, day, week or month", m[2])
+	}
+	if m[4] != "" {
+		p.first, err = parseFirstDay(p.unit, m[4])
+	}
+	return p, err
+}
+
+// parseFirstDay returns Plan.first for text such as "from 15".
+func parseFirstDay(u unit, text string) (int, error) {
+	m := fromPattern.FindStringSubmatch(text)
+	switch {
+	case m == nil:
+		return 0, fmt.Errorf(`%q is not understood; only a day such as "from 15" and a zone such as TZ=UTC may follow the period`, text)
+	case u == month:
+		if d, _ := strconv.Atoi(m[1]); d >= 1 && d <= 31 {
+			return d - 1, nil
+		}
+		return 0, errors.New(`a month begins on a day from 1 to 31, as in "from 15"`)
+	case u == week:
+		for d := range 7 {
+			if m[2] != "" && strings.HasPrefix(strings.ToLower(time.Weekday((d+1)%7).String()), strings.ToLower(m[2])) {
+				return d, nil
+			}
+		}
+		return 0, errors.New(`a week begins on a weekday, as in "from Sunday"`)
+	}
+	return 0, errors.New("only a week or a month has a first day")
+}
