@@ -17,8 +17,6 @@ import (
 )
 
 var (
-	zonePattern = regexp.MustCompile(`(?i)(?:^|[ ;])TZ ?= ?([^ ;]*)`)
-	wordPattern = regexp.MustCompile(`[a-z]+`)
 	// A rate may have spaces in it, so a slot runs from one time, with its days, to the next.
 	startPattern = regexp.MustCompile(`(?i)(?:^|[ ;])(?:(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]* ?-? ?){1,2}|[^ ;,:]*?)(?:\d+:\d|\d[.h]\d\d,)`)
 	slotPattern  = regexp.MustCompile(`(?i)^(?:([a-z]+)(?: ?- ?([a-z]+))? ?-? ?)?(\d{1,2}):(\d\d) ?(?:, ?(.*))?$`)
@@ -55,7 +53,7 @@ func parse(s string) (*Timetable, error) {
 	}
 	s = strings.ReplaceAll(units.Tidy(s), "–", "-")
 	t := &Timetable{text: s}
-	s, named, err := cutZone(s, time.LoadLocation)
+	s, named, err := zone.Cut(s, time.LoadLocation)
 	if err != nil {
 		return nil, err
 	}
@@ -98,27 +96,6 @@ func parse(s string) (*Timetable, error) {
 }
 
 func trim(s string) string { return strings.TrimRight(strings.TrimLeft(s, " ;"), " ;,") }
-
-func cutZone(s string, load func(string) (*time.Location, error)) (rest string, named *time.Location, err error) {
-	found := zonePattern.FindAllStringSubmatch(s, 2)
-	if len(found) == 0 {
-		return s, time.Local, nil
-	}
-	if len(found) > 1 {
-		return "", nil, errors.New("TZ= is given twice; a timetable has one zone")
-	}
-	name := found[0][1]
-	titled := wordPattern.ReplaceAllStringFunc(strings.ToLower(name), func(w string) string { return strings.ToUpper(w[:1]) + w[1:] })
-	for _, spelling := range []string{name, titled, strings.ToUpper(name)} {
-		if named, err := load(spelling); err == nil && name != "" {
-			return units.Tidy(zonePattern.ReplaceAllString(s, " ")), named, nil
-		}
-	}
-	if _, err := load("America/New_York"); err != nil {
-		return "", nil, fmt.Errorf("time zone %.80q: this system has no zone data; import time/tzdata, or install it", name)
-	}
-	return "", nil, fmt.Errorf("unknown time zone %.80q; spell it as the IANA database does, such as TZ=America/New_York or TZ=UTC", name)
-}
 
 // parseSlot returns a slot for each of the days of text.
 func parseSlot(text string) ([]slot, error) {

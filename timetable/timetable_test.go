@@ -95,13 +95,6 @@ func TestATimetableInAConfigKeepsItsMeaning(t *testing.T) {
 	}
 }
 
-func TestASystemWithoutZoneDataIsNamed(t *testing.T) {
-	noData := func(string) (*time.Location, error) { return nil, errors.New("unknown time zone") }
-	if _, _, err := cutZone("TZ=America/New_York 1M", noData); err == nil || !strings.Contains(err.Error(), "import time/tzdata") {
-		t.Errorf("got %v", err)
-	}
-}
-
 var mistakes = map[string]string{
 	"":                            "empty",
 	"# only a comment":            "empty",

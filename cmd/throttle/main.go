@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strings"
 	_ "time/tzdata" // for timetables on Windows and in bare containers
 
@@ -83,14 +84,14 @@ func run(args []string) error {
 	return m.Run(flags.Args())
 }
 
-// checkNumbers applies limit.CheckTyped to each flag that the help says takes a limit, a rate or a size, and to the
-// value of throttle set.
+// checkNumbers applies limit.CheckTyped to each flag that the help says takes a limit, a rate, a size or a volume, and
+// to the value of throttle set.
 func checkNumbers(m mode, flags *pflag.FlagSet) (err error) {
 	if _, ok := m.(*limit.SetMode); ok {
 		return limit.CheckTyped("set", strings.Join(flags.Args(), " "))
 	}
 	flags.Visit(func(flag *pflag.Flag) {
-		if kind, _ := pflag.UnquoteUsage(flag); err == nil && (kind == "limit" || kind == "rate" || kind == "size") {
+		if kind, _ := pflag.UnquoteUsage(flag); err == nil && slices.Contains([]string{"limit", "rate", "size", "volume"}, kind) {
 			err = limit.CheckTyped("--"+flag.Name, flag.Value.String())
 		}
 	})

@@ -34,6 +34,7 @@ type Flags struct {
 	noShaping             bool
 	share                 string
 	weight                int
+	quota                 quotaFlags
 	redisFlags
 	fallback  string
 	announcer *announcer
@@ -53,6 +54,7 @@ func (f *Flags) Define(flags *pflag.FlagSet) {
 	flags.IntVar(&f.weight, "weight", 1, "the `weight` of this process in a limit that is shared with --share")
 	f.defineRedis(flags)
 	flags.StringVar(&f.fallback, "fallback", "", "the `rate` until Redis is first reached (default a tenth of the limit)")
+	f.quota.define(flags)
 	flags.BoolVar(&f.noShaping, "no-shaping", false, "leave socket buffers and the writeback of files to the kernel")
 	flags.BoolVarP(&f.Quiet, "quiet", "q", false, "show only warnings and errors")
 }

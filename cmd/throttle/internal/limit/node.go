@@ -49,13 +49,18 @@ func (n node) Stats() throttle.Stats {
 // leaveTimeout is how long the end of the program may wait for Redis.
 const leaveTimeout = 2 * time.Second
 
-// Leave gives the shares of the shared limiters back. If that fails, they expire. The limiters must not be used afterwards.
+// Leave gives back what the limiters hold of a shared limit or of a quota. They must not be used afterwards.
 func Leave(limiters ...Limiter) {
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
 	for _, lim := range limiters {
-		if n, ok := lim.(node); ok {
-			_ = n.leave(ctx)
+		rate, v := unmeter(lim)
+		if v != nil {
+			v.report() // a short job may end between two reports
+			_ = v.Close()
+		}
+		if n, ok := rate.(node); ok {
+			_ = n.leave(ctx) // if that fails, its share expires
 		}
 	}
 }

@@ -43,12 +43,20 @@ func (f *Flags) CheckPause(limiters ...Limiter) {
 	}
 }
 
-func pauseHoldsUp(lim Limiter) bool { return IsPaused(lim) && lim.Stats().Waiting > 0 }
+// pauseHoldsUp leaves out a quota, which speaks for itself.
+func pauseHoldsUp(lim Limiter) bool {
+	rate, _ := unmeter(lim)
+	return IsPaused(rate) && rate.Stats().Waiting > 0
+}
 
-// IsPaused reports whether lim is paused, by this process or for all nodes.
-func IsPaused(lim Limiter) bool { return facts.Of(lim).State().Paused }
+// IsPaused reports whether lim is paused, by this process, for all nodes or until a quota resets.
+func IsPaused(lim Limiter) bool {
+	_, v := unmeter(lim)
+	return facts.Of(lim).State().Paused || v != nil && v.holdsUp()
+}
 
 func (f *Flags) whyPaused(lim Limiter) string {
+	lim, _ = unmeter(lim)
 	if n, ok := lim.(node); ok && !IsPaused(n.gate) {
 		return fmt.Sprintf("the shared limit %q is paused; waiting for throttle set to resume it", n.name)
 	}

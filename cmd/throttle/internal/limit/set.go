@@ -17,6 +17,7 @@ import (
 
 const setHelp = `Usage: throttle set --share FILE [RATE|pause|resume|reset]
        throttle set --redis URL --key NAME [RATE|pause|resume|reset]
+       throttle set --quota-file FILE
 
 Changes a shared limit for every process that uses it, within a second. A rate
 overrides their -L, also after they restart, until reset. A pause lasts until
@@ -41,8 +42,8 @@ Examples:
 
 // SetMode is throttle set, which changes a limit that is shared through a file or Redis.
 type SetMode struct {
-	flags *pflag.FlagSet
-	share string
+	flags            *pflag.FlagSet
+	share, quotaFile string
 	redisFlags
 	up, down bool
 }
@@ -52,6 +53,7 @@ func (m *SetMode) Define(flags *pflag.FlagSet) string {
 	m.flags = flags
 	flags.StringVar(&m.share, "share", "", "the `file` of the shared limit")
 	m.defineRedis(flags)
+	flags.StringVar(&m.quotaFile, "quota-file", "", "show what is used and left of the quota in this `file`, and when it resets")
 	flags.BoolVar(&m.up, "up", false, "change only what the clients of proxies send")
 	flags.BoolVar(&m.down, "down", false, "change only what they receive")
 	return setHelp
@@ -59,6 +61,9 @@ func (m *SetMode) Define(flags *pflag.FlagSet) string {
 
 // Run makes the change that args name, if any, and prints the state.
 func (m *SetMode) Run(args []string) error {
+	if m.flags.Changed("quota-file") {
+		return m.showQuota(len(args) > 0)
+	}
 	if m.up && m.down && len(args) > 1 {
 		return errors.New("set takes one value; run it once with --up and once with --down")
 	}

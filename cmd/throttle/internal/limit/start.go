@@ -16,7 +16,11 @@ func (f *Flags) StartCopy() (Limiter, error) {
 		return nil, err
 	}
 	limiters, err := f.start(p, copying)
-	return limiters[copying], err
+	if err != nil {
+		return nil, err
+	}
+	v, err := f.openVolume(true)
+	return meter(limiters[copying], v), err
 }
 
 // Totals are the limiters of a proxy's two directions.
@@ -59,5 +63,9 @@ func (f *Flags) StartTotals() (Totals, error) {
 		return Totals{}, err
 	}
 	maps.Copy(totals, others)
-	return Totals{totals["up"], totals["down"]}, f.check(totals)
+	if err := f.check(totals); err != nil {
+		return Totals{}, err
+	}
+	v, err := f.openVolume(false)
+	return Totals{meter(totals["up"], v), meter(totals["down"], v)}, err
 }

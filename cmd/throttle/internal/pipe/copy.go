@@ -37,6 +37,7 @@ Examples:
   tar c photos | throttle -L 20Mbit -s 8G | ssh backup tar x
   throttle -L 'Mon-Fri-08:00,1M 19:00,off' dump.sql | psql
   throttle --share /run/user/1000/uplink --weight 3 -N dump -L 10MB < dump.sql
+  throttle --quota 500GB/month --quota-file ~/.cache/isp -L 10MB big.tar
   echo 5M > limit; throttle --rate-file limit big > copy & echo pause > limit
 
 Run throttle proxy --help for the proxy, and throttle set --help to change a
@@ -90,11 +91,12 @@ func (m *Mode) Run(paths []string) error {
 	if err != nil {
 		return err
 	}
-	defer limit.Leave(lim)
-	progress.reportTermination()
+	end := &ending{lim: lim}
+	defer end.by(func() {})
+	end.atSignal(progress)
 	go func() {
 		awaitLostReader(lim, readerIsGone)
-		endByBrokenPipe()
+		end.by(endByBrokenPipe)
 	}()
 
 	var copyFrom func(*os.File) (more bool, err error)

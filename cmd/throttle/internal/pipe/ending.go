@@ -3,6 +3,7 @@ package pipe
 import (
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
@@ -33,17 +34,34 @@ func awaitLostReader(lim limit.Limiter, gone func() bool) {
 	}
 }
 
-// reportTermination has a signal that ends the copy print how far it came.
-func (p *progress) reportTermination() {
-	if p.quiet || p.style == numbers {
-		return
-	}
+// An ending is whatever ends the copy first: its input, an error, a signal or the loss of its reader.
+type ending struct {
+	lim  limit.Limiter
+	once sync.Once
+}
+
+// by gives back what the limiter holds, and then calls exit. That makes the copy fail, so a second call waits for the first
+// to end the process, and the copy's error is not printed.
+func (e *ending) by(exit func()) {
+	e.once.Do(func() {
+		limit.Leave(e.lim)
+		exit()
+	})
+}
+
+// atSignal has a signal end the copy. Unless it came from the keyboard, the copy also prints how far it came.
+func (e *ending) atSignal(p *progress) {
 	signals := terminations()
 	go func() {
 		s := <-signals
 		time.AfterFunc(lastLineTimeout, func() { endBy(s) })
-		console.Say(p.cutShort(s))
-		endBy(s)
+		e.by(func() {
+			if !p.quiet && p.style != numbers && s != os.Interrupt {
+				console.Say(p.cutShort(s))
+			}
+			endBy(s)
+			time.Sleep(lastLineTimeout) // the signal takes a moment to arrive
+		})
 	}()
 }
 

@@ -17,10 +17,10 @@ func statusRequests() <-chan os.Signal {
 	return c
 }
 
-// terminations returns the signals that end an unattended job, except one that is ignored, as SIGHUP is under nohup.
+// terminations returns the signals that end a job, except one that is ignored, as SIGHUP is under nohup.
 func terminations() <-chan os.Signal {
 	c := make(chan os.Signal, 1)
-	for _, s := range []os.Signal{syscall.SIGTERM, syscall.SIGHUP} {
+	for _, s := range []os.Signal{syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT} {
 		if !signal.Ignored(s) {
 			signal.Notify(c, s)
 		}
