@@ -61,6 +61,8 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzParseRate -fuzztime 1m .
 	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m ./timetable
 	go test -run '^$$' -fuzz FuzzFile -fuzztime 1m ./local
+	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m ./quota
+	go test -run '^$$' -fuzz FuzzFile -fuzztime 1m ./quota
 
 # To run a part: make bench ARGS='calls sftp'
 bench:
