@@ -59,7 +59,7 @@ func (l *Limiter) Inspect(ctx context.Context) (s Snapshot, err error) {
 
 // Rate returns the rate of all members together, also during a pause.
 func (l *Limiter) Rate() throttle.Rate {
-	rate := throttle.Rate(throttle.Unlimited)
+	rate := throttle.Unlimited
 	if l.queue() != nil {
 		l.update(func(int) {
 			l.member.refresh(func(*file) {})
