@@ -38,7 +38,8 @@ type Limiter interface {
 	// Charge records, without waiting, bytes that moved without a grant. Later callers wait for them.
 	// With n <= 0 it does nothing.
 	Charge(n int)
-	// Refund gives back bytes that were granted but not moved. The balance never rises above one burst.
+	// Refund gives back bytes that were granted but not moved. The balance never rises above one burst, except that
+	// a period limiter also gets back what it carried into its latest period, which is less than a chunk.
 	// With n <= 0 it does nothing.
 	Refund(n int)
 	// Chunk is the size, at least 1, that one read or write should have just now: about 10 ms of the rate.

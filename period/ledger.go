@@ -18,6 +18,8 @@ type ledger struct {
 	now     time.Duration
 	start   time.Duration // of the last period that was added to the reserve
 	reserve amount.Amount
+	// carried is what could still be spent when a Take had the last period added, because it wanted more than that.
+	carried int64
 	// overdrawn is what a cut could not take back from this period, because it was spent. A rise in the same period
 	// makes it good first, or changing the rate back and forth would mint credit.
 	overdrawn amount.Amount
@@ -38,6 +40,7 @@ func (l *ledger) Advance(now, late time.Duration) {
 // roll adds the periods that have ended, but only as many as n needs.
 func (l *ledger) roll(n int64) {
 	for l.Spare() < n && l.now-l.start >= l.period {
+		l.carried = 0
 		if age := l.now - l.start; age < idlePeriods*l.period {
 			l.start += l.period
 			l.reserve = l.reserve.Add(l.budget())
@@ -51,7 +54,11 @@ func (l *ledger) roll(n int64) {
 }
 
 func (l *ledger) Grant(r queue.Request) (n int64, wait time.Duration) {
+	start, spare := l.start, l.Spare()
 	l.roll(r.Least())
+	if !r.Whole && l.start == start+l.period {
+		l.carried = max(0, spare)
+	}
 	switch {
 	case r.N == 0 && !r.Whole && l.reserve.Floor() >= 0: // every Charge is paid
 	case l.Spare() >= r.Least():
@@ -71,7 +78,16 @@ func (l *ledger) Charge(n int64) {
 	l.reserve = l.reserve.Sub(amount.Of(n))
 }
 
-func (l *ledger) Refund(n int64) { l.reserve = l.reserve.Fill(amount.Of(n), l.budget()) }
+// Refund fills the reserve up to one budget, and what was carried over. A chain takes a whole chunk and gives back what
+// its next link did not grant, so it would otherwise lose the rest of each period.
+func (l *ledger) Refund(n int64) {
+	l.reserve = l.reserve.Fill(amount.Of(n), l.budget().Add(amount.Of(l.carried)))
+	if l.carried > 0 && l.budget().Less(l.reserve) {
+		// The last period was not needed after all, so it is put back. A reserve of more than one budget would outlast
+		// the following periods, and break the bound of four.
+		l.start, l.reserve, l.carried = l.start-l.period, l.reserve.Sub(l.budget()), 0
+	}
+}
 
 func (l *ledger) SetRate(rate int64) {
 	l.roll(math.MaxInt64) // the past is priced at the old rate
@@ -87,7 +103,7 @@ func (l *ledger) SetRate(rate int64) {
 		l.overdrawn = l.overdrawn.Add(excess.Sub(unspent))
 		l.reserve = l.reserve.Sub(unspent)
 	}
-	l.rate = rate
+	l.rate, l.carried = rate, 0
 	l.trim()
 }
 
