@@ -421,6 +421,7 @@ func TestReadersThatWakeTogetherReturnOneAfterAnother(t *testing.T) {
 }
 
 func TestACopyToASlowDestinationSeesItsContextEnd(t *testing.T) {
+	testkit.Simulation(t)
 	for name, dst := range map[string]func() io.Writer{
 		"a wrapper":                func() io.Writer { return throttle.NewWriter(io.Discard, newBucket(10*throttle.KB)) },
 		"a wrapper of a fast path": func() io.Writer { return throttle.NewWriter(new(kernel), newBucket(10*throttle.KB)) },

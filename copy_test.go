@@ -146,6 +146,7 @@ func (s *fallsSilent) Read(p []byte) (int, error) {
 }
 
 func TestIdleCopiesPinNoLargeBuffers(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		const copies = 2000
 		var largest int

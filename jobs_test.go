@@ -44,6 +44,7 @@ func TestJobsOfManyFilesKeepUpWithXTime(t *testing.T) {
 }
 
 func TestSlowCallsGetTheRateUnderEveryCombination(t *testing.T) {
+	testkit.Simulation(t)
 	const r = throttle.MB
 	for name, over := range map[string]func(throttle.Limiter) throttle.Limiter{
 		"a bucket": func(lim throttle.Limiter) throttle.Limiter { return lim },

@@ -58,6 +58,7 @@ func TestATypeThatEmbedsAUDPSocketKeepsLargeDatagramsWhole(t *testing.T) {
 }
 
 func TestCallsToAnUnknownStreamLeaveRoomForItsHeaders(t *testing.T) {
+	testkit.Simulation(t)
 	for way, tr := range transfers {
 		for _, streams := range []int{1, 4} {
 			testkit.Virtual(t, fmt.Sprint(way, "/", streams), func(t *testing.T) {
@@ -110,6 +111,7 @@ func TestFilesAndVeryLowRatesGetAChunk(t *testing.T) {
 }
 
 func TestWithAlignment(t *testing.T) {
+	testkit.Simulation(t)
 	for way, tr := range transfers {
 		if way == copyFromIt {
 			continue // the store is not the stream that is wrapped

@@ -278,6 +278,7 @@ func TestAKeyThatIsPausedFromOutsideIsKept(t *testing.T) {
 }
 
 func TestWatchedAndDeletedKeysLeaveNothingBehind(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		k := fair.NewKeyed(func(int) (throttle.Limiter, error) { return bucket.New(1000) })
 		before := testkit.Heap()

@@ -35,6 +35,7 @@ func (o *observer) Charge(n int) { o.Limiter.Charge(n); o.bytes.Add(int64(max(n,
 func (o *observer) Refund(n int) { o.Limiter.Refund(n); o.bytes.Add(-int64(max(n, 0))) }
 
 func TestConformanceOfAWrapperWithUnwrap(t *testing.T) {
+	testkit.Simulation(t)
 	conforms(t, func(lim throttle.Limiter) throttle.Limiter {
 		return throttle.Chain(&observer{Limiter: lim}, newBucket(throttle.Unlimited))
 	})

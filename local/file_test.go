@@ -142,6 +142,7 @@ func TestAClockThatIsSetChangesNothing(t *testing.T) {
 }
 
 func TestAMemberThatDiesHoldsNobodyUp(t *testing.T) {
+	testkit.Simulation(t)
 	for name, after := range map[string]throttle.Rate{"at the same rate": throttle.GB, "before a deep cut": 100 * throttle.KB} {
 		testkit.Virtual(t, name, func(t *testing.T) {
 			path := newPath(t)

@@ -110,6 +110,7 @@ func TestConformance(t *testing.T) {
 }
 
 func TestBusyMembersGetTheTotalByWeight(t *testing.T) {
+	testkit.Simulation(t)
 	for _, total := range []float64{10 * throttle.KB, rate} {
 		for _, weights := range [][]int{{1}, {1, 1}, {3, 1}, {1, 2, 3, 4}, {50, 1}, {1_000_000, 500_000}} {
 			testkit.Virtual(t, fmt.Sprint(total, weights), func(t *testing.T) {

@@ -57,6 +57,7 @@ func TestHTTP2DoesNotRunFarAheadOfALowLimit(t *testing.T) {
 }
 
 func TestTheWindowDoesNotCapALimitOnALongPath(t *testing.T) {
+	testkit.Simulation(t)
 	for _, c := range []struct {
 		rate      int64
 		roundTrip time.Duration
