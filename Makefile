@@ -7,9 +7,8 @@ OVERLAP := -p 6 -parallel 8
 .PHONY: test test-plain test-race-short test-race test-newest test-failover floor test-386 lint cross api-check soak \
 	fuzz bench bench-wire plots plot-wire dist
 
-# The linker and the simulations allocate much that is short-lived, so collecting less often saves time.
 test:
-	GOGC=400 scripts/with-redis $(MAKE) --no-print-directory -j 2 test-plain test-race-short
+	scripts/with-redis $(MAKE) --no-print-directory -j 2 test-plain test-race-short
 
 # Simulations switch between goroutines all the time, which costs least on one thread.
 test-plain:
