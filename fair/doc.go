@@ -26,8 +26,9 @@
 //
 //   - A round is the time for which reservations last (endRoundIfDue).
 //   - A flow is backlogged if it waited for the parent in this round. It gets a reservation (isBacklogged).
-//   - A flow is regular if it was backlogged lately, or has kept spending since. It may catch up on 60 ms of its part,
-//     because goroutines wake late. Any other flow is occasional, and starts at the virtual time (isRegular).
+//   - A flow is regular if it was backlogged lately, or has kept spending since. It may catch up on 30 ms of its part
+//     at once, because goroutines wake late. Any other flow is occasional, and starts at the virtual time (isRegular).
+//   - Credit is up to 90 ms more of its part that a regular flow missed. It pays a quarter of each grant (limitLag).
 //   - An epoch is the time for which flows remember how far they are ahead or behind (newEpoch).
 //
 // # Invariants
@@ -43,6 +44,7 @@
 //
 //   - A grant is at most 45 ms of the flow's part of the rate, so that everybody has a turn that often.
 //   - A regular flow whose caller gives up keeps a reservation for the round, since it may try again at once.
+//   - Up to one request to the parent stays reserved when a round ends, for the flows that are behind.
 //   - A refund counts as if the bytes had never been granted, within what the flow may catch up on.
 //   - While a flow sends messages of up to 256 bytes, each round begins with 5 ms of the group's rate reserved, and
 //     neither grants nor requests to the parent are larger than 10 ms of it. So a message seldom waits.

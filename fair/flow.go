@@ -1,6 +1,9 @@
 package fair
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 // never is a round that is long past at any time.
 const never = math.MinInt64 / 2
@@ -10,7 +13,9 @@ type flow struct {
 	share         *Share
 	weight        int64
 	virtualFinish float64
-	epoch         int64 // virtualFinish is valid only while this is the scheduler's epoch
+	epoch         int64   // virtualFinish is valid only while this is the scheduler's epoch
+	credit        float64 // bytes that it missed beyond its lag, and gets back a little with each turn
+	sinceTurn     int64   // bytes granted since its last turn in the queue
 
 	asked     int64 // by its present caller
 	minGrant  int64 // interrupt.MinGrant of that caller
@@ -18,10 +23,11 @@ type flow struct {
 	cutShort  bool  // the last grant was less than was asked for
 	messages  int64 // how many of its last requests in a row were messages
 
-	reservedIn int64   // the last round in which it had a reservation
-	reservedAt float64 // its unspent reservation reaches from this virtual time to the present one
-	activeIn   int64   // the last round in which it got a reservation, or spent reserved bytes
-	regular    bool    // what isRegular said when its present caller came
+	reservedIn int64     // the last round in which it had a reservation
+	reservedAt float64   // its unspent reservation reaches from this virtual time to the present one
+	activeIn   int64     // the last round in which it got a reservation, or spent reserved bytes
+	activeAt   time.Time // the scheduler's lastFetch at that moment
+	regular    bool      // what isRegular said when its present caller came
 
 	index   int   // in the queue, or -1
 	arrival int64 // the sequence number of the caller in the queue
@@ -37,6 +43,14 @@ func (f *flow) queued() bool { return f.index >= 0 }
 
 // pay counts n bytes against f.
 func (f *flow) pay(n int64) { f.virtualFinish += float64(n) / float64(f.weight) }
+
+// spendCredit pays for a part of what f has got since its last turn in the queue. It is called at such a turn, before
+// bytes are reserved for f. At any other time, f would spend the bytes that are reserved for the others.
+func (f *flow) spendCredit() {
+	paid := min(int64(f.credit), f.sinceTurn/creditDivisor)
+	f.credit, f.sinceTurn = f.credit-float64(paid), 0
+	f.pay(-paid)
+}
 
 // noteGrant records a grant of n bytes to the present caller.
 func (f *flow) noteGrant(n int64) {

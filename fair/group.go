@@ -254,10 +254,10 @@ func (g *Group) fetch(ctx context.Context) error {
 		return err
 	}
 	g.setParentState(parent)
-	g.scheduler.receive(int64(granted))
+	now := clock.Now()
+	g.scheduler.receive(int64(granted), now)
 	g.rateAtGrant, g.refundAt = parent.GuessedRate, time.Time{}
 
-	now := clock.Now()
 	g.endRoundIfDue(now, waited)
 	g.roundBytes += int64(granted)
 	if elapsed := now.Sub(g.lastReview); elapsed >= maxRound {

@@ -6,10 +6,18 @@ import (
 )
 
 const (
-	// regularRounds is for how many rounds a flow stays regular after it was last active.
+	// A flow stays regular for regularRounds after it was last active, and for at least regularTime. A round may last
+	// for only a millisecond, and a flow may wait for the next period of a limit of its own.
 	regularRounds = 8
-	// catchUpTime is how much of its part a regular flow may catch up on.
-	catchUpTime = 60 * time.Millisecond
+	regularTime   = 80 * time.Millisecond
+	// catchUpTime is how much of its part a regular flow may catch up on before the others are served. It is short
+	// because their waits add up over nested groups.
+	catchUpTime = 30 * time.Millisecond
+	// creditTime is how much more of its part the flow gets back gradually, as credit. A flow with a limit of its own
+	// can make up for a gap only slowly, and one turn of a light rival can put it further behind than catchUpTime.
+	creditTime = 90 * time.Millisecond
+	// Credit pays for one in creditDivisor bytes of a grant, so the others' waits grow by a third at most.
+	creditDivisor = 4
 	// maxVirtualTime keeps a float64 exact to a byte at any weight.
 	maxVirtualTime = 1 << 32
 )
@@ -31,25 +39,30 @@ func (s *scheduler) refresh(f *flow) {
 	}
 }
 
-// limitLag forgets what f may not catch up on.
+// limitLag turns what f may not catch up on at once into credit, and forgets what is too much for that. Without these
+// bounds, a flow that sent little for an hour could then shut the others out.
 func (s *scheduler) limitLag(f *flow) {
-	if f.virtualFinish < s.virtualTime {
-		f.virtualFinish = max(f.virtualFinish, s.earliestFinish(f))
+	if s.lag(f) <= 0 && f.credit == 0 {
+		return
 	}
+	var part float64 // in bytes a second
+	if f.regular {
+		part = float64(s.groupRate()) * float64(f.weight) / float64(max(f.weight, s.rivalWeight()))
+	}
+	if most := part * catchUpTime.Seconds(); s.lag(f) > most {
+		f.credit += s.lag(f) - most
+		f.virtualFinish = s.virtualTime - most/float64(f.weight)
+	}
+	f.credit = min(f.credit, part*creditTime.Seconds())
 }
+
+// noteActive records that f got a reservation, or spent reserved bytes.
+func (s *scheduler) noteActive(f *flow) { f.activeIn, f.activeAt = s.round, s.lastFetch }
 
 // isRegular reports whether f competed for the parent lately. Such a flow is probably away only because its goroutine
 // woke late or waits for a limit of its own, so it may catch up. Any other flow was idle, which earns nothing.
-func (s *scheduler) isRegular(f *flow) bool { return s.round-f.activeIn <= regularRounds }
-
-// earliestFinish returns the virtual finish of f when it is as far behind as it may be. Without this bound, a flow that
-// sent little for an hour could then shut the others out.
-func (s *scheduler) earliestFinish(f *flow) float64 {
-	if !f.regular {
-		return s.virtualTime
-	}
-	missed := float64(s.groupRate()) * catchUpTime.Seconds()
-	return s.virtualTime - missed/float64(max(f.weight, s.rivalWeight()))
+func (s *scheduler) isRegular(f *flow) bool {
+	return s.round-f.activeIn <= regularRounds || f.activeIn != never && s.lastFetch.Sub(f.activeAt) <= regularTime
 }
 
 // newEpoch sets the virtual time back to zero, and so forgets who was ahead or behind. Only the flows in the queue keep
@@ -67,7 +80,7 @@ func (s *scheduler) newEpoch() {
 // hour ago, which the parent has long since earned, would wait until the others had sent as much.
 func (s *scheduler) joinEpoch(f *flow) {
 	if f.epoch != s.epoch {
-		f.epoch, f.virtualFinish = s.epoch, s.virtualTime
+		f.epoch, f.virtualFinish, f.credit = s.epoch, s.virtualTime, 0
 	}
 }
 

@@ -41,17 +41,22 @@ func (s *scheduler) endRound() {
 }
 
 // beginContendedRound is endRound after a wait for the parent. The flows that are in the queue now are backlogged.
+//
+// Up to one batch of what was not spent stays reserved, for any flow that is behind. Otherwise a light flow that is
+// alone for a moment would have all the bytes in hand, and its rivals would find none when they are back.
 func (s *scheduler) beginContendedRound() {
+	kept := min(s.reserved, s.batch())
 	s.endRound()
 	s.contendedRound = s.round
-	s.reserve(float64(s.messageReserve()))
+	s.reserve(float64(max(kept, s.messageReserve())))
 }
 
 // reserveForRound gives f a reservation until the round ends: for the bytes that it is behind, and for its part of any
 // further rise in the virtual time. A 1 KiB writer is out of the queue between its writes, and a 1 MiB writer would
 // otherwise have the rest of the parent's grant before it is back.
 func (s *scheduler) reserveForRound(f *flow) {
-	f.reservedIn, f.activeIn, f.reservedAt = s.round, s.round, min(f.virtualFinish, s.virtualTime)
+	f.reservedIn, f.reservedAt = s.round, min(f.virtualFinish, s.virtualTime)
+	s.noteActive(f)
 	s.reservedWeight += f.weight
 	s.owed += max(0, s.lag(f))
 	s.reserveOwed()
@@ -73,7 +78,7 @@ func (s *scheduler) cancelReservation(f *flow) {
 func (s *scheduler) spend(f *flow, n int64) {
 	s.reserved -= n
 	f.reservedAt += float64(n) / float64(f.weight)
-	f.activeIn = s.round
+	s.noteActive(f)
 	s.grant(f, n)
 }
 

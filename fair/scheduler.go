@@ -2,6 +2,7 @@ package fair
 
 import (
 	"container/heap"
+	"time"
 
 	"github.com/throttle/throttle/internal/facts"
 )
@@ -12,6 +13,7 @@ import (
 // may be behind, and sizing.go how large grants and requests to the parent are.
 type scheduler struct {
 	parent       facts.State
+	lastFetch    time.Time // when the parent last granted bytes
 	queue        flowQueue
 	queuedWeight int64
 	arrivals     int64
@@ -83,6 +85,7 @@ func (s *scheduler) serveNext() *flow {
 		return nil
 	}
 	s.grant(f, n)
+	f.spendCredit()
 	if !f.regular {
 		s.advancePastNewcomer(n)
 	}
@@ -97,6 +100,7 @@ func (s *scheduler) serveNext() *flow {
 
 func (s *scheduler) grant(f *flow, n int64) {
 	f.pay(n)
+	f.sinceTurn += n
 	s.noteGrant(f, n)
 }
 

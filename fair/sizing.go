@@ -89,7 +89,8 @@ func (s *scheduler) noteGrant(f *flow, n int64) {
 }
 
 // receive adds a grant of the parent to the free bytes.
-func (s *scheduler) receive(n int64) {
+func (s *scheduler) receive(n int64, now time.Time) {
+	s.lastFetch = now
 	s.free += n
 	s.recentBytes += n
 }
