@@ -137,6 +137,24 @@ func TestAHandshakeEndsSoonInACrowd(t *testing.T) {
 	}
 }
 
+// A group is fair to a new connection too, so each of its flights can wait for a turn of all the others.
+func TestAHandshakeTakesAFewRoundsAmongShares(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const r, connections = 300 * throttle.KB, 200
+		const round = connections * 1448 * time.Second / r
+		group := fair.New(newBucket(r))
+		busyConnections(t, connections, false, func() throttle.Limiter { return share(group) })
+		time.Sleep(3 * time.Second)
+		near, far := net.Pipe()
+		lim := share(group)
+		took := testkit.Timed(func() {
+			_, _, err := testkit.TLSPair(near, throttle.NewConn(far, lim, lim))
+			testkit.OK(err)
+		})
+		testkit.Within(t, "the handshake", took, 0, 4*round)
+	})
+}
+
 func TestOnlyTheFirstBytesOfAConnectionGoAhead(t *testing.T) {
 	for name, c := range map[string]struct {
 		age         time.Duration
@@ -173,5 +191,34 @@ func TestAFloodOfNewConnectionsLeavesHalfToTheOld(t *testing.T) {
 		}
 		total, _ := old.during(10 * time.Second)
 		testkit.Within(t, "the rate of the old connections", total/10, r*48/100, r)
+	})
+}
+
+func TestNewConnectionsThatGiveUpDoNotStarveTheOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const r = 300 * throttle.KB
+		lim := newBucket(r)
+		old := busyConnections(t, 10, false, func() throttle.Limiter { return lim })
+		write := func(ctx context.Context) error {
+			_, err := throttle.NewConn(tcpStore{store: &store{cost: roundTrip(0)}}, nil, lim, throttle.WithContext(ctx)).Write(scratch[:1448])
+			return err
+		}
+		for range 5 {
+			go func() {
+				for err := error(nil); err == nil; {
+					err = write(t.Context())
+				}
+			}()
+		}
+		var impatient sync.WaitGroup
+		impatient.Go(func() {
+			for range 500 {
+				_ = write(testkit.For(t, 100*time.Microsecond))
+				time.Sleep(1900 * time.Microsecond)
+			}
+		})
+		total, _ := old.during(time.Second)
+		testkit.Within(t, "the rate of the old connections", total, r*45/100, r)
+		impatient.Wait()
 	})
 }

@@ -46,14 +46,16 @@ type line struct {
 // maxOpeners bounds the wait of a new connection when very many have just been opened.
 const maxOpeners = 64
 
-// ahead returns the waiter that c has to queue behind, if any. A claim of nothing waits only for charges.
+// ahead returns the waiter that c has to queue behind, if any. A claim of nothing waits only for charges. It clears
+// c.Opening unless c goes ahead as a new connection.
 //
 // A new connection goes near the front, but leaves one other waiter between itself and the last that did so. Old
 // connections thus keep every second turn, however many new ones come.
 func (l *line) ahead(c *claim) *waiter {
-	c.Opening = c.Opening && l.openers < maxOpeners
+	needsPlace := c.left > 0 || l.debtor != nil
+	c.Opening = c.Opening && needsPlace && l.openers < maxOpeners
 	switch {
-	case c.left == 0 && (l.debtor == nil || !c.Opening):
+	case c.left == 0 && !c.Opening:
 		return l.debtor
 	case !c.Opening:
 		return l.tail
@@ -91,7 +93,7 @@ func (l *line) remove(w *waiter) (debt int64) {
 		l.openers--
 	}
 	if l.opener == w {
-		l.opener = nil
+		l.opener = lastOpener(w.prev)
 	}
 	if l.debtor == w {
 		l.debtor = w.prev
@@ -102,6 +104,15 @@ func (l *line) remove(w *waiter) (debt int64) {
 	}
 	w.prev.debt = amount.Sum(w.prev.debt, w.debt)
 	return 0
+}
+
+// lastOpener returns the last new connection from the head of the line up to w, or nil. The search is short, because
+// new connections stand near the head.
+func lastOpener(w *waiter) *waiter {
+	for w != nil && !w.Opening {
+		w = w.prev
+	}
+	return w
 }
 
 // charge puts a debt at the end of the line, and returns it if that is also the front.
