@@ -22,7 +22,7 @@ func openDirect(t *testing.T, path string) *os.File {
 
 func TestDirectIO(t *testing.T) {
 	data := testkit.Data(256 * throttle.KiB) // a slice of this size begins at a page
-	for _, rate := range []throttle.Rate{1_000_000, 5_000_001} {
+	for _, rate := range []throttle.Rate{10_001, 1_000_000, 5_000_001} {
 		for name, write := range map[string]func(*os.File, throttle.Limiter) (int64, error){
 			"Write": func(f *os.File, lim throttle.Limiter) (int64, error) {
 				return call(throttle.NewWriter(f, lim).Write)(data)
@@ -48,6 +48,15 @@ func TestDirectIO(t *testing.T) {
 			},
 			"a copy from it": func(w io.Writer, f *os.File, lim throttle.Limiter) (int64, error) {
 				return copiers["writer"](w, f, lim)
+			},
+			"a copy of a part of it": func(w io.Writer, f *os.File, lim throttle.Limiter) (int64, error) {
+				return io.CopyN(throttle.NewWriter(w, lim), f, int64(len(data)))
+			},
+			"a copy of a section of it": func(w io.Writer, f *os.File, lim throttle.Limiter) (int64, error) {
+				return io.Copy(throttle.NewWriter(w, lim), io.NewSectionReader(f, 0, int64(len(data))))
+			},
+			"a copy of a part of its wrapper": func(w io.Writer, f *os.File, lim throttle.Limiter) (int64, error) {
+				return io.CopyN(throttle.NewWriter(w, lim), throttle.NewReadSeeker(f, nil), int64(len(data)))
 			},
 			"ReadAt": func(w io.Writer, f *os.File, lim throttle.Limiter) (int64, error) {
 				return io.Copy(w, io.NewSectionReader(throttle.NewReaderAt(f, lim), 0, int64(len(data))))

@@ -37,5 +37,6 @@ func WithMinChunk(n int) Option { return func(s *settings) { s.MinChunk = max(n,
 
 // WithAlignment makes every call to the wrapped stream a multiple of n bytes long, except the last for a buffer, so
 // that each starts at an aligned offset of that buffer. Direct I/O needs this. On Linux a wrapper finds by itself that
-// an *os.File has O_DIRECT, and uses 4,096. With n <= 0 it does nothing.
+// an *os.File has O_DIRECT, and uses 4,096, if that is its own stream or the other end of an io.Copy that it makes.
+// So give this option to a reader whose bytes reach such a file by io.CopyN. With n <= 0 it does nothing.
 func WithAlignment(n int) Option { return func(s *settings) { s.Alignment = max(n, 0) } }

@@ -9,6 +9,8 @@ func init() {
 		switch t := v.(type) {
 		case *ThrottledReader:
 			return &t.in, nil
+		case *ThrottledReadSeeker:
+			return &t.in, nil
 		case *ThrottledWriter:
 			return nil, &t.out
 		case *ThrottledReadWriter:

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"io"
 	"io/fs"
 	"math"
 	"net"
@@ -46,6 +47,11 @@ func traitsOf[S any](stream S) traits {
 		return connTraits(s)
 	case file:
 		return traits{file: true, align: directAlignment(s)}
+	case *io.LimitedReader: // this and a SectionReader pass each buffer on as it is
+		return traits{align: traitsOf(s.R).align}
+	case *io.SectionReader:
+		outer, _, _ := s.Outer()
+		return traits{align: traitsOf(outer).align}
 	}
 	return traits{}
 }
