@@ -79,10 +79,15 @@ func (t tagged) Unwrap() throttle.Limiter { return t.Limiter }
 
 func TestLargeWaitsOnAUsersLimiter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lim := byTenant{throttle.Chain()}
-		go func() { _ = throttle.WaitN(context.WithValue(t.Context(), lim, newBucket(1)), lim, 1000) }()
-		synctest.Wait()
-		testkit.OK(throttle.WaitN(context.WithValue(testkit.For(t, time.Second), lim, newBucket(throttle.MB)), lim, 1000))
+		tenants := byTenant{throttle.Chain()}
+		for _, lim := range []throttle.Limiter{tenants, throttle.Chain(tenants, newBucket(throttle.MB))} {
+			go func() { _ = throttle.WaitN(context.WithValue(t.Context(), tenants, newBucket(1)), lim, 1000) }()
+			synctest.Wait()
+			fast := context.WithValue(testkit.For(t, time.Second), tenants, newBucket(throttle.MB))
+			if err := throttle.WaitN(fast, lim, 1000); err != nil {
+				t.Errorf("under %T, a slow tenant held up a fast one: %v", lim, err)
+			}
+		}
 		testkit.OK(throttle.WaitN(t.Context(), tagged{Limiter: newBucket(1000)}, 1000))
 	})
 }

@@ -60,7 +60,8 @@ type Stats struct {
 // With n <= 0 it waits as Take does.
 //
 // Calls on one limiter that want more than a chunk return one after another: each keeps its place until it has all.
-// Streams and smaller calls go on beside them. This needs a limiter of this module, or one with an Unwrap method.
+// Streams and smaller calls go on beside them. This needs a limiter of this module, or one with an Unwrap method, in
+// each link of a chain.
 func WaitN(ctx context.Context, lim Limiter, n int) error {
 	lim, n = orUnlimited(lim), max(n, 0)
 	if n > lim.Chunk() {

@@ -16,7 +16,7 @@ func (o outside) State() State {
 	return State{
 		KnownRate: Unlimited, GuessedRate: callsize.RateOf(chunk), CallerRate: callsize.PartOf(chunk),
 		Chunk: chunk, Batch: min(chunk, callsize.MaxChunk),
-		Blocked: true, Opaque: true, HoldsUncounted: true,
+		Blocked: true, Opaque: true, HoldsUncounted: true, PerCaller: true,
 	}
 }
 

@@ -35,6 +35,8 @@ type State struct {
 	Opaque bool
 	// HoldsUncounted is set if a link agrees to every Hold, so that a held grant needs a time limit.
 	HoldsUncounted bool
+	// PerCaller is set if a link may limit each caller differently, by the values of its context.
+	PerCaller bool
 }
 
 // StateAt returns the state of a limiter that has the given rate and chunk, and no callers.
@@ -54,7 +56,7 @@ func (s State) And(t State) State {
 		SaveTime: min(s.SaveTime, t.SaveTime),
 		Waits:    s.Waits + t.Waits,
 		Paused:   s.Paused || t.Paused, Blocked: s.Blocked || t.Blocked, Opaque: s.Opaque || t.Opaque,
-		HoldsUncounted: s.HoldsUncounted || t.HoldsUncounted,
+		HoldsUncounted: s.HoldsUncounted || t.HoldsUncounted, PerCaller: s.PerCaller || t.PerCaller,
 	}
 }
 

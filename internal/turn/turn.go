@@ -27,10 +27,11 @@ var (
 
 // Wait waits for the turn of lim, and returns the function that ends it.
 //
-// A limiter whose rate is not known has no turns. It may limit each caller differently, by the values of its context,
-// and a slow one would then hold up the rest.
+// A limiter that may limit each caller differently has no turns, because a slow caller would hold up the rest. Neither
+// has one without a rate, or one that cannot be the key of a map.
 func Wait(ctx context.Context, lim facts.Limiter) (end func(), err error) {
-	if facts.Of(lim).State().KnownRate == facts.Unlimited || !reflect.ValueOf(lim).Comparable() {
+	state := facts.Of(lim).State()
+	if state.PerCaller || state.KnownRate == facts.Unlimited || !reflect.ValueOf(lim).Comparable() {
 		return func() {}, nil
 	}
 	l := join(lim)
