@@ -19,7 +19,7 @@ import (
 //
 // which returns the inner one. [WithShaping], [Chain] and package fair then read the rate, the pauses and the debts of
 // the inner limiter, and make no call of the wrapper to find them out. Every byte still goes through the wrapper's
-// Take, Charge and Refund. Unwrap is called once for each stream, chain, group or key that is given the wrapper. A
+// Take, Charge and Refund. Unwrap may be called often, so it should be quick, and always return the same limiter. A
 // result of nil, or a cycle, counts as having no such method.
 //
 // Leave Unwrap out if the inner limiter does not speak for the wrapper: if the wrapper scales the bytes, replaces its
