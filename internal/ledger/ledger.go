@@ -106,9 +106,21 @@ type Period struct {
 	over  bool  // that word is of a period which has ended
 }
 
+// SameNumber reports whether no reset was recorded between p and q. The numbers come round again after eight resets.
+func (p Period) SameNumber(q Period) bool { return p.count>>countBits == q.count>>countBits }
+
 // Read returns the period at now. Bytes count until the end of the period in which they were used, by the calendar of that
 // time and also by this one. So neither a new calendar nor a clock that is set back ends a period early.
 func (l *Ledger) Read(now time.Time, end Calendar) Period {
+	for {
+		// After a reset in between, the count could be of the old period and the end of the new one.
+		if p := l.readOnce(now, end); p.SameNumber(Period{count: l.count.load()}) {
+			return p
+		}
+	}
+}
+
+func (l *Ledger) readOnce(now time.Time, end Calendar) Period {
 	count := l.count.load()
 	p := Period{Used: count & MaxCount, End: l.ends[count>>countBits%2].time(), count: count}
 	if last := l.lastUse.time(); last.Unix() > 0 && end(last).After(p.End) {
@@ -150,7 +162,7 @@ func (l *Ledger) Add(now time.Time, end Calendar, size func(used int64) int64) (
 func (l *Ledger) Subtract(n int64, p Period) {
 	for l.Check() == nil {
 		count := l.count.load()
-		if count>>countBits != p.count>>countBits || l.count.swap(count, count-min(n, count&MaxCount)) {
+		if !p.SameNumber(Period{count: count}) || l.count.swap(count, count-min(n, count&MaxCount)) {
 			return
 		}
 	}
