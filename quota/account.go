@@ -68,11 +68,15 @@ func (a *account) expire(now time.Time) {
 
 // add counts the bytes that size returns, given how many the plan has left.
 func (a *account) add(now time.Time, size func(left int64) int64) (added int64, err error) {
+	before := a.period
 	err = a.use(func(l *ledger.Ledger) (err error) {
 		l.SetAllowed(a.plan.size)
 		added, a.period, err = l.Add(now, a.plan.end, func(used int64) int64 { return size(a.plan.size - used) })
 		return err
 	})
+	if !a.period.SameNumber(before) { // a limiter that read a later time has begun a period in which these are not counted
+		a.held, a.granted = 0, 0
+	}
 	return added, err
 }
 

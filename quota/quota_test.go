@@ -310,3 +310,17 @@ func TestANilOrZeroLimiterLimitsNothing(t *testing.T) {
 		testkit.OK(lim.Close())
 	}
 }
+
+// The first limiter is behind the second, as when the clock is set back or a process is stopped after reading it.
+func TestALeaseIsNotGivenBackToAPeriodThatAnotherLimiterBegan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newPath(t)
+		behind, ahead := open(t, path, "1GB/day"), open(t, path, "1GB/day")
+		testkit.Must(behind.Take(t.Context(), 1))
+		_, _, err := ahead.ChargeAt(time.Now().Add(day), 5*throttle.MB)
+		testkit.OK(err)
+		testkit.Must(behind.Usage())
+		testkit.OK(behind.Close())
+		testkit.Near(t, "bytes used", used(ahead), 5*throttle.MB, 0)
+	})
+}
