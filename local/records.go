@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/internal/clock"
 )
 
 // A record that is older than expiry is that of a member which has died or is stopped.
@@ -16,6 +17,9 @@ const expiry = 500 * time.Millisecond
 // fresh reports whether a record that was written at the given time counts. One from the future is from before the
 // clock was set back.
 func fresh(written int64, now time.Time) bool {
+	if written > now.UnixNano() { // this process may have been stopped since it read the clock
+		now = clock.Now()
+	}
 	return written != 0 && time.Duration(now.UnixNano()-written).Abs() <= expiry
 }
 
@@ -65,8 +69,9 @@ func (c *claim) renew(f *file, now time.Time) {
 	c.record = nil
 }
 
+// release frees the record, unless another member has taken it while this one was stopped.
 func (c *claim) release() {
-	if c.record != nil {
+	if c.record != nil && c.record.written.Load() == c.written {
 		c.record.configured.Store(0) // so that it does not count for the next owner, before that has written its own
 		c.record.written.CompareAndSwap(c.written, 0)
 	}
