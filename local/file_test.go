@@ -199,3 +199,11 @@ func FuzzFile(f *testing.F) {
 		})
 	})
 }
+
+func TestAPathThatEndsLikeADirectoryIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	_, err := local.Open(filepath.Join(dir, "new")+"/", rate)
+	if made := testkit.Must(os.ReadDir(dir)); err == nil || !strings.Contains(err.Error(), "directory") || len(made) > 0 {
+		t.Errorf("Open gives %v, and makes %v", err, made)
+	}
+}

@@ -57,6 +57,9 @@ func (f *Format[T]) Open(path string, perm fs.FileMode, fill func(*T)) (*File[T]
 	if path == "" {
 		return nil, errors.New("the path is empty; name a file")
 	}
+	if os.IsPathSeparator(path[len(path)-1]) { // Abs would drop it, and make a file with the name of the directory
+		return nil, fmt.Errorf("%s names a directory; name a file", path)
+	}
 	path, err := filepath.Abs(path) // the working directory may change
 	if err != nil {
 		return nil, err
