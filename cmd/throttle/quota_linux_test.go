@@ -130,3 +130,20 @@ func TestMistakesWithAQuota(t *testing.T) {
 		fails(t, command(t, args...), cause)
 	}
 }
+
+func TestAStdioRelayThatLosesItsReaderWastesNoQuota(t *testing.T) {
+	t.Parallel()
+	target := serve(t, func(c *net.TCPConn) {
+		_, _ = io.Copy(c, c)
+	})
+	path, flags := withQuota(t, "--stdio", "--to", target)
+	cmd := command(t, append([]string{"proxy"}, flags...)...)
+	r, w := newPipe(t)
+	var stderr bytes.Buffer
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader("seven b"), w, &stderr
+	testkit.OK(r.Close())
+	if err := cmd.Run(); err == nil || stderr.Len() > 0 {
+		t.Errorf("it ends with %v and %q, want a silent failure", err, &stderr)
+	}
+	wantUsage(t, path, `^7B of`)
+}

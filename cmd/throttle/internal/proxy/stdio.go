@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/signal"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/throttle/throttle"
@@ -19,6 +21,8 @@ import (
 // lastWords is how long the end of the input may take after a signal. ssh closes the pipes of its ProxyCommand and sends
 // it SIGHUP at once, when its last message may still be waiting for the limit.
 const lastWords = time.Second
+
+var errNoReader = errors.New("the reader of the output is gone")
 
 // runStdio relays standard input and output to one target, until both directions have ended.
 func (m *Mode) runStdio() error {
@@ -42,10 +46,14 @@ func (m *Mode) runStdio() error {
 		return err
 	}
 	r := stdioRelay{target: c.(*net.TCPConn), totals: totals, opts: m.limits.Options()}
-	signal, err := r.run(programSignals())
-	if signal != nil {
+	signal.Ignore(syscall.SIGPIPE) // it would end the process before the limiters have given back what they hold
+	cause, err := r.run(programSignals())
+	if errors.Is(err, errNoReader) {
+		cause = syscall.SIGPIPE
+	}
+	if cause != nil {
 		limit.Leave(totals.Up, totals.Down)
-		exitBy(signal)
+		exitBy(cause)
 	}
 	if err != nil {
 		return fmt.Errorf("relaying to %s: %w", to, err)
@@ -62,7 +70,7 @@ type stdioRelay struct {
 }
 
 // run returns when both directions have ended or one has failed, or with a signal that has cut them short.
-func (r *stdioRelay) run(signals <-chan os.Signal) (signal os.Signal, err error) {
+func (r *stdioRelay) run(signals <-chan os.Signal) (cause os.Signal, err error) {
 	resetOnClose(r.target)
 	sent, done := make(chan struct{}), make(chan error, 1)
 	go func() {
@@ -78,13 +86,13 @@ func (r *stdioRelay) run(signals <-chan os.Signal) (signal os.Signal, err error)
 	}()
 	select {
 	case err = <-done:
-	case signal = <-signals:
+	case cause = <-signals:
 		select {
 		case <-sent:
 		case <-time.After(lastWords):
 		}
 	}
-	return signal, err
+	return cause, err
 }
 
 // send copies standard input to the target, and half-closes that.
@@ -109,6 +117,9 @@ func (r *stdioRelay) send() {
 func (r *stdioRelay) receive() error {
 	if _, err := throttle.NewWriter(os.Stdout, r.totals.Down, r.opts...).ReadFrom(r.target); err != nil {
 		resetOnClose(r.target)
+		if errors.Is(err, syscall.EPIPE) {
+			return errNoReader
+		}
 		return err
 	}
 	shutDownOutput()
