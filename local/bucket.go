@@ -75,6 +75,7 @@ func (b *sharedBucket) setRate(old, rate int64) {
 	}
 }
 
+// cancelLeases drops what is reserved and not yet earned. Each member learns that from the number of cuts.
 func (b *sharedBucket) cancelLeases() {
 	b.cuts.Add(1)
 	b.forgive(0)

@@ -37,6 +37,7 @@ func (l *lessee) share(d time.Duration) int64 {
 // quantum returns the bytes that a round adds for the member.
 func (l *lessee) quantum() int64 { return max(1, l.share(round), amount.Over(l.rate, minTurn).Floor()) }
 
+// virtual returns the virtual time that the bytes take at the member's weight, rounded up.
 func (l *lessee) virtual(bytes int64) int64 { return (bytes*virtualByte + l.weight - 1) / l.weight }
 
 // follow takes the rate from b. After a cut it drops its lease, which the bucket has cancelled.

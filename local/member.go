@@ -86,9 +86,10 @@ func (m *member) touch() {
 	m.marks = [2]mark{{m.now, m.bytes}, {m.now, m.bytes}}
 	m.followPath()
 	m.use(m.join)
-	m.alarm.Set(0) // the queue has yet to hear the rate
+	m.alarm.Set(0) // an immediate review tells the queue the rate that join has read
 }
 
+// join makes the member known in f.
 func (m *member) join(f *file) {
 	if m.exchange(f) == 0 {
 		f.bucket.forgive(burstAt(m.rate)) // whatever is reserved, its members are gone
