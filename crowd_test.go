@@ -205,7 +205,8 @@ func TestNewConnectionsThatGiveUpDoNotStarveTheOld(t *testing.T) {
 		lim := newBucket(r)
 		old := busyConnections(t, 10, false, func() throttle.Limiter { return lim })
 		write := func(ctx context.Context) error {
-			_, err := throttle.NewConn(tcpStore{store: &store{cost: roundTrip(0)}}, nil, lim, throttle.WithContext(ctx)).Write(scratch[:1448])
+			c := throttle.NewConn(tcpStore{store: &store{cost: roundTrip(0)}}, nil, lim, throttle.WithContext(ctx))
+			_, err := c.Write(scratch[:1448])
 			return err
 		}
 		for range 5 {
