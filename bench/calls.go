@@ -76,6 +76,7 @@ func callsWith(share string) {
 		fmt.Printf("| %s | %.1f | %.1f× | %.0f |\n", cases[i].name, f[0], best/f[0], f[1])
 	}
 
+	time.Sleep(time.Second) // the members of local go idle, and so stop allocating
 	header("A write that waits", "Allocations")
 	for _, c := range []contender{ourBucket, xTime, juju} {
 		fmt.Printf("| %s | %.1f |\n", c.name, writes(c, "", 1, 6400).measure(100)[1])

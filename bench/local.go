@@ -37,7 +37,7 @@ func oneMachine() {
 	for _, n := range []int{1, 10, 200} {
 		withShare(func(path string) {
 			total, worst := weightedMembers(path, n)
-			fmt.Printf("| %d, with weights from 1 to %d | %+.2f%% | %.1f%% |\n", n, min(n, 4), total, worst)
+			fmt.Printf("| %d | %+.2f%% | %.1f%% |\n", n, total, worst)
 		})
 	}
 	for _, n := range []int{1, 8} {

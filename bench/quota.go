@@ -52,7 +52,9 @@ func quotaCPU(path string) {
 func quotaUsers(dir string) {
 	const users, allowed = 10_000, throttle.GB
 	plan := testkit.Must(quota.Parse("1GB/month"))
-	open := func(user int) (*quota.Limiter, error) { return quota.Open(filepath.Join(dir, strconv.Itoa(user)), plan) }
+	open := func(user int) (*quota.Limiter, error) {
+		return quota.Open(filepath.Join(dir, strconv.Itoa(user)), plan)
+	}
 	keys := fair.NewKeyed(func(user int) (throttle.Limiter, error) { return open(user) })
 	before := testkit.Heap()
 

@@ -60,7 +60,7 @@ func TestTheDocumentedACLIsEnough(t *testing.T) {
 // startCluster returns three masters, each followed by its replica.
 func startCluster(t *testing.T) (servers []*redistest.Server, admins []*redis.Client) {
 	for i := range 6 {
-		_, bus, _ := net.SplitHostPort(redistest.FreeAddr())
+		bus := redistest.BusPort()
 		server, admin := startWithACL(t, "--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-announce-ip", "127.0.0.1",
 			"--cluster-node-timeout", "2000", "--repl-diskless-sync-delay", "0")
 		servers, admins = append(servers, server), append(admins, admin)

@@ -184,7 +184,7 @@ func TestBytesAreGivenBackOnce(t *testing.T) {
 }
 
 func TestRedisClusterAndSentinel(t *testing.T) {
-	_, bus, _ := net.SplitHostPort(redistest.FreeAddr())
+	bus := redistest.BusPort()
 	shard, admin := serve(t, "--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-announce-ip", "127.0.0.1")
 	testkit.OK(admin.ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
 	testkit.Eventually(t, "the cluster is up", func() bool { return strings.Contains(admin.ClusterInfo(t.Context()).Val(), "state:ok") })

@@ -136,11 +136,11 @@ func (g *Group) take(ctx context.Context, s *Share, n int64) (int64, error) {
 		}
 		parent = g.parent.State()
 	}
-	minGrant := interrupt.MinGrant(ctx)
+	caller := interrupt.CallerOf(ctx)
 
 	g.mu.Lock()
 	g.setParentState(parent)
-	s.flow.minGrant = minGrant
+	s.flow.caller = caller
 	if got := g.scheduler.request(&s.flow, n); got > 0 {
 		g.unlock()
 		return got, nil

@@ -241,9 +241,12 @@ func TestADebtThatAMemberLeavesIsPaid(t *testing.T) {
 		stays := bulk(t, open(t, path, rate))
 		time.Sleep(time.Second)
 		stays.bytes.Store(0)
-		for range 100 {
+		for i := range 100 {
 			lim := open(t, path, rate)
 			lim.Charge(rate / 100)
+			if i%2 == 0 {
+				synctest.Wait() // it has then reserved a lease for the debt, which must not count twice
+			}
 			testkit.OK(lim.Close())
 			time.Sleep(50 * ms)
 		}

@@ -192,7 +192,8 @@ func (m *member) close() {
 	m.leave()
 	m.use(func(f *file) {
 		f.bucket.earn()
-		f.bucket.reserved.Add(min(max(0, -m.stock), burstAt(m.rate)))
+		unreserved := -m.stock - (m.end - m.next)
+		f.bucket.reserved.Add(min(max(0, unreserved), burstAt(m.rate)))
 	})
 	m.file.Close()
 	m.file = nil

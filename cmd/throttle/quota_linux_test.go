@@ -88,6 +88,17 @@ func TestACopyThatIsTerminatedWastesNoQuota(t *testing.T) {
 	}
 }
 
+func TestACopyIntoAClosedPipeWastesNoQuota(t *testing.T) {
+	t.Parallel()
+	path, flags := withQuota(t, testkit.File(t, testkit.Data(50_000)))
+	cmd := command(t, flags...)
+	r, w := newPipe(t)
+	cmd.Stdout = w
+	testkit.OK(errors.Join(r.Close(), cmd.Start()))
+	endsBy(t, cmd, syscall.SIGPIPE)
+	wantUsage(t, path, `^0B of`)
+}
+
 func TestAProxyCountsBothDirectionsAndResetsWhatItRefuses(t *testing.T) {
 	t.Parallel()
 	path, flags := withQuota(t, "--after-quota", "fail")

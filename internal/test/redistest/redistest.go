@@ -9,10 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -58,6 +60,18 @@ func FreeAddr() string {
 	ln := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer func() { testkit.OK(ln.Close()) }()
 	return ln.Addr().String()
+}
+
+// BusPort returns a free port for the bus of a cluster. It is below the range from which Linux gives ports to outgoing
+// connections, one of which could otherwise take it before the server has started.
+func BusPort() string {
+	for {
+		port := strconv.Itoa(10_000 + rand.IntN(20_000))
+		if ln, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			testkit.OK(ln.Close())
+			return port
+		}
+	}
 }
 
 // Restart starts a server that is not running, with no data, and waits until it is ready.

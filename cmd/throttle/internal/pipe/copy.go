@@ -3,12 +3,14 @@
 package pipe
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"math"
 	"os"
 	"runtime"
 	"sync"
+	"syscall"
 
 	"github.com/spf13/pflag"
 
@@ -94,6 +96,7 @@ func (m *Mode) Run(paths []string) error {
 	end := &ending{lim: lim}
 	defer end.by(func() {})
 	end.atSignal(progress)
+	deferBrokenPipe()
 	go func() {
 		awaitLostReader(lim, readerIsGone)
 		end.by(endByBrokenPipe)
@@ -115,6 +118,9 @@ func (m *Mode) Run(paths []string) error {
 	}
 	stop := progress.run(begin)
 	err = copyAll(paths, copyFrom)
+	if errors.Is(err, syscall.EPIPE) {
+		end.by(endByBrokenPipe)
+	}
 	m.limits.CheckPause(lim) // the copy may end within moments of a pause
 	stop(err == nil)
 	return err

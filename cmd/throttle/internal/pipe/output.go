@@ -41,7 +41,7 @@ func (o *output) ReadFrom(r io.Reader) (n int64, err error) {
 	if o.splice {
 		n = spliceToPipe(o.file, r)
 	}
-	// If the splice failed, this fails in the same way, and reports it as a write would: a closed pipe raises SIGPIPE.
+	// If the splice failed, this fails in the same way, and reports it as a write would.
 	rest, err := o.file.ReadFrom(r)
 	o.count(n + rest)
 	return n + rest, err

@@ -15,4 +15,6 @@ func endBy(os.Signal) { os.Exit(1) }
 // readerIsGone reports false, because these systems tell that only to a write.
 func readerIsGone() bool { return false }
 
+func deferBrokenPipe() {}
+
 func endByBrokenPipe() { os.Exit(1) }

@@ -41,9 +41,13 @@ func readerIsGone() bool {
 	return err == nil && fds[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0
 }
 
+// deferBrokenPipe makes a write to a closed pipe fail with EPIPE, where it would end the process at once.
+func deferBrokenPipe() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+
 // endByBrokenPipe ends this process by SIGPIPE, which Go does only for a write to a broken pipe on descriptor 1 or 2. The
 // write goes to a pipe of our own, because a named pipe may have a new reader by now.
 func endByBrokenPipe() {
+	signal.Reset(syscall.SIGPIPE)
 	if r, w, err := os.Pipe(); err == nil && r.Close() == nil && unix.Dup2(int(w.Fd()), unix.Stdout) == nil {
 		_, _ = os.Stdout.Write([]byte{0})
 	}
