@@ -18,8 +18,8 @@ type ThrottledConn struct {
 // NewConn returns c with its reads limited by read and its writes by write. They may be the same limiter, or nil.
 //
 // So that a handshake ends in time among many busy connections, the first 8 KiB in each direction go ahead of other
-// streams, if they come within two seconds. They count against the limit as any others do. Connections that use one
-// fair.Share take turns as usual.
+// streams, if they come within two seconds. They count against the limit as any others do. A fair.Group lets nobody
+// go ahead.
 func NewConn(c net.Conn, read, write Limiter, opts ...Option) *ThrottledConn {
 	t := &ThrottledConn{c: c}
 	t.rw.init(c, read, write, opts)

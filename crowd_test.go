@@ -118,10 +118,6 @@ func TestAHandshakeEndsSoonInACrowd(t *testing.T) {
 		"chains": func(total throttle.Limiter) func() throttle.Limiter {
 			return func() throttle.Limiter { return throttle.Chain(newBucket(r), total) }
 		},
-		"shares": func(total throttle.Limiter) func() throttle.Limiter {
-			group := fair.New(total)
-			return func() throttle.Limiter { return share(group) }
-		},
 		"a user's limiter": func(total throttle.Limiter) func() throttle.Limiter {
 			return func() throttle.Limiter { return struct{ throttle.Limiter }{total} }
 		},
@@ -147,19 +143,20 @@ func TestAHandshakeEndsSoonInACrowd(t *testing.T) {
 }
 
 // A group is fair to a new connection too, so each of its flights can wait for a turn of all the others.
-func TestAShareGainsNothingFromNewConnections(t *testing.T) {
+func TestAHandshakeTakesAFewRoundsAmongShares(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const r = 300 * throttle.KB
+		const r, connections = 300 * throttle.KB, 200
+		const round = connections * 1448 * time.Second / r
 		group := fair.New(newBucket(r))
-		old, lim := busyConnections(t, 1, false, func() throttle.Limiter { return share(group) }), share(group)
-		go func() {
-			for err := error(nil); err == nil; {
-				c := throttle.NewConn(tcpStore{store: &store{cost: roundTrip(0)}}, nil, lim, throttle.WithContext(t.Context()))
-				_, err = c.Write(scratch[:5000])
-			}
-		}()
-		total, _ := old.during(10 * time.Second)
-		testkit.Near(t, "the rate of the other share", total/10, r/2, 0.03)
+		busyConnections(t, connections, false, func() throttle.Limiter { return share(group) })
+		time.Sleep(3 * time.Second)
+		near, far := net.Pipe()
+		lim := share(group)
+		took := testkit.Timed(func() {
+			_, _, err := testkit.TLSPair(near, throttle.NewConn(far, lim, lim))
+			testkit.OK(err)
+		})
+		testkit.Within(t, "the handshake", took, 0, 4*round)
 	})
 }
 

@@ -45,7 +45,6 @@
 //   - A grant is at most 45 ms of the flow's part of the rate, so that everybody has a turn that often.
 //   - A regular flow whose caller gives up keeps a reservation for the round, since it may try again at once.
 //   - Up to one request to the parent stays reserved when a round ends, for the flows that are behind.
-//   - The first bytes of a new connection are paid for with a later grant, so that its handshake ends soon.
 //   - A refund counts as if the bytes had never been granted, within what the flow may catch up on.
 //   - While a flow sends messages of up to 256 bytes, each round begins with 5 ms of the group's rate reserved, and
 //     neither grants nor requests to the parent are larger than 10 ms of it. So a message seldom waits.

@@ -3,8 +3,6 @@ package fair
 import (
 	"math"
 	"time"
-
-	"github.com/throttle/throttle/internal/interrupt"
 )
 
 // never is a round that is long past at any time.
@@ -17,11 +15,10 @@ type flow struct {
 	virtualFinish float64
 	epoch         int64   // virtualFinish is valid only while this is the scheduler's epoch
 	credit        float64 // bytes that it missed beyond its lag, and gets back a little with each turn
-	deferred      int64   // bytes of new connections that it has not paid for yet
 	sinceTurn     int64   // bytes granted since its last turn in the queue
 
 	asked     int64 // by its present caller
-	caller    interrupt.Caller
+	minGrant  int64 // interrupt.MinGrant of that caller
 	lastGrant int64
 	cutShort  bool  // the last grant was less than was asked for
 	messages  int64 // how many of its last requests in a row were messages
@@ -46,18 +43,6 @@ func (f *flow) queued() bool { return f.index >= 0 }
 
 // pay counts n bytes against f.
 func (f *flow) pay(n int64) { f.virtualFinish += float64(n) / float64(f.weight) }
-
-// maxDeferred is what one new connection may move ahead of the others, in its two directions.
-const maxDeferred = 16 << 10
-
-// payForGrant is pay, except that the first bytes of a new connection are paid for with a later grant. Otherwise each step
-// of its handshake would wait until all the other flows have had a turn.
-func (f *flow) payForGrant(n int64) {
-	if f.deferred += n; !f.caller.Opening || f.deferred > maxDeferred {
-		f.pay(f.deferred)
-		f.deferred = 0
-	}
-}
 
 // spendCredit pays for a part of what f has got since its last turn in the queue. It is called at such a turn, before
 // bytes are reserved for f. At any other time, f would spend the bytes that are reserved for the others.

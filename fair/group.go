@@ -136,11 +136,11 @@ func (g *Group) take(ctx context.Context, s *Share, n int64) (int64, error) {
 		}
 		parent = g.parent.State()
 	}
-	caller := interrupt.CallerOf(ctx)
+	minGrant := interrupt.MinGrant(ctx)
 
 	g.mu.Lock()
 	g.setParentState(parent)
-	s.flow.caller = caller
+	s.flow.minGrant = minGrant
 	if got := g.scheduler.request(&s.flow, n); got > 0 {
 		g.unlock()
 		return got, nil

@@ -99,7 +99,7 @@ func (s *scheduler) serveNext() *flow {
 }
 
 func (s *scheduler) grant(f *flow, n int64) {
-	f.payForGrant(n)
+	f.pay(n)
 	f.sinceTurn += n
 	s.noteGrant(f, n)
 }

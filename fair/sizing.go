@@ -48,7 +48,7 @@ func (s *scheduler) grantSize(f *flow, n int64) int64 {
 	if s.hasMessages() {
 		turn = min(turn, s.batch())
 	}
-	return min(n, max(turn, min(f.caller.MinGrant, s.parent.Chunk)))
+	return min(n, max(turn, min(f.minGrant, s.parent.Chunk)))
 }
 
 // batch returns how much to ask of the parent for several flows. The parent's batches and turns have a floor of 512

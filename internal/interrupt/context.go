@@ -77,6 +77,9 @@ func CallerOf(ctx context.Context) Caller {
 	return Caller{}
 }
 
+// MinGrant is short for CallerOf(ctx).MinGrant.
+func MinGrant(ctx context.Context) int64 { return CallerOf(ctx).MinGrant }
+
 // Err implements context.Context.
 func (c *Context) Err() error {
 	if c.user != nil {
