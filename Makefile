@@ -4,21 +4,26 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 # Many tests mostly wait for real sockets and processes, so more of them run at once than there are cores.
 OVERLAP := -p 6 -parallel 8
 
-.PHONY: test test-plain test-race-short test-race test-newest test-failover floor test-386 lint cross api-check soak \
+.PHONY: test test-plain test-race-short test-interop test-race test-newest test-failover floor test-386 lint cross api-check soak \
 	fuzz bench bench-wire plots plot-wire dist
 
 test:
-	scripts/with-redis $(MAKE) --no-print-directory -j 2 test-plain test-race-short
+	scripts/with-redis $(MAKE) --no-print-directory -j 3 test-plain test-race-short test-interop
 
 # Simulations switch between goroutines all the time, which costs least on one thread.
 test-plain:
 	go test -cpu 1 $(OVERLAP) ./...
-	go -C interop test $(OVERLAP) .
 
-# The tests in cmd/throttle itself only drive a binary that is built without the detector, so it would see nothing.
+# Linking costs more than most tests, so this leaves out the packages whose tests start no goroutine of ours, the
+# examples, and cmd/throttle itself, whose tests drive a binary that is built without the detector.
+NOT_CONCURRENT := /internal/(amount|callsize|ledger|shape|stream|units|zone|test/soak)$$|/examples/|/cmd/throttle$$
+test-race-short test-interop: export GORACE := atexit_sleep_ms=0
 test-race-short:
-	go test -race -short $(OVERLAP) $$(go list ./... | grep -v '/cmd/throttle$$')
-	go -C interop test -race -short $(OVERLAP) .
+	go test -race -short -cpu 1 $(OVERLAP) $$(go list ./... | grep -Ev '$(NOT_CONCURRENT)')
+
+test-interop:
+	go -C interop test $(OVERLAP) .
+	go -C interop test -race -short -cpu 1 $(OVERLAP) .
 
 # Only this runs interop/multiplexed, which links gRPC and quic-go and waits for keep-alive pings, and
 # interop/settings, which links viper and koanf.

@@ -217,6 +217,7 @@ func TestCallsGrowOnlyWhileThatHelps(t *testing.T) {
 }
 
 func TestCallsGrowFurtherWhenTheCostRises(t *testing.T) {
+	testkit.Simulation(t)
 	eachTransfer(t, "", func(t *testing.T, tr transfer) {
 		s := tr.start(t, newBucket(throttle.MB), roundTrip(45*time.Millisecond), 8*throttle.MiB)
 		time.Sleep(5 * time.Second)

@@ -68,6 +68,7 @@ func TestDeadlinesEndWaitsAndCanMove(t *testing.T) {
 }
 
 func TestAStreamThatRetriesOnDeadlinesKeepsItsShare(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		lim, run := newBucket(throttle.MB), testkit.For(t, 20*time.Second)
 		for range 49 {

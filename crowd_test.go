@@ -112,6 +112,7 @@ func busyConnections(t *testing.T, n int, reads bool, limit func() throttle.Limi
 }
 
 func TestAHandshakeEndsSoonInACrowd(t *testing.T) {
+	testkit.Simulation(t)
 	const r = 300 * throttle.KB
 	for name, limits := range map[string]func(throttle.Limiter) func() throttle.Limiter{
 		"a bucket": func(total throttle.Limiter) func() throttle.Limiter { return func() throttle.Limiter { return total } },

@@ -21,6 +21,7 @@ func openDirect(t *testing.T, path string) *os.File {
 }
 
 func TestDirectIO(t *testing.T) {
+	testkit.Simulation(t)
 	data := testkit.Data(256 * throttle.KiB) // a slice of this size begins at a page
 	for _, rate := range []throttle.Rate{10_001, 1_000_000, 5_000_001} {
 		for name, write := range map[string]func(*os.File, throttle.Limiter) (int64, error){

@@ -67,6 +67,7 @@ func TestSlowCallsGetTheRateUnderEveryCombination(t *testing.T) {
 }
 
 func TestEveryWayToMoveBytesSavesDuringSlowCalls(t *testing.T) {
+	testkit.Simulation(t)
 	eachTransfer(t, "", func(t *testing.T, tr transfer) {
 		s := tr.start(t, newBucket(throttle.MB), roundTrip(200*time.Millisecond), 8*throttle.MiB)
 		time.Sleep(5 * time.Second)

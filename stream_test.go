@@ -212,6 +212,7 @@ func TestShortLivedReadersKeepToTheLimit(t *testing.T) {
 }
 
 func TestWrappersThatAreNeverClosedLeakNothing(t *testing.T) {
+	testkit.Simulation(t)
 	watcher := custom{throttle.Chain(), func(ctx context.Context, n int) (int, error) {
 		ctx.Done()
 		return n, nil
@@ -226,6 +227,7 @@ func TestWrappersThatAreNeverClosedLeakNothing(t *testing.T) {
 }
 
 func TestCallsDoNotAllocate(t *testing.T) {
+	testkit.Simulation(t)
 	for name, r := range map[string]throttle.Rate{"without a wait": 1000 * throttle.GB, "with a wait": 1000} {
 		testkit.Virtual(t, name, func(t *testing.T) {
 			lim := throttle.Chain(newBucket(r), testkit.Must(period.New(r, period.WithPeriod(10*time.Millisecond))))

@@ -46,6 +46,7 @@ func TestABodyThatIsReadTwiceIsPaidTwice(t *testing.T) {
 }
 
 func TestASmallMessageInACrowdWaitsLessWithAShare(t *testing.T) {
+	testkit.Simulation(t)
 	for name, c := range map[string]struct {
 		shares      bool
 		least, most time.Duration

@@ -68,6 +68,7 @@ func TestTheTotalHoldsAtAnyRoundTrip(t *testing.T) {
 }
 
 func TestANewcomerWaitsUntilAFarNodeHasSlowedDown(t *testing.T) {
+	testkit.Simulation(t)
 	for _, roundTrip := range []time.Duration{0, 500 * ms} {
 		virtual(t, func(t *testing.T, b *bridge) {
 			all := busyAt(t.Context(), b, 500*ms)
@@ -115,6 +116,7 @@ func TestAServerThatBecomesSlowKeepsTheTotal(t *testing.T) {
 }
 
 func TestFarNodesKeepTheTotalWhenTheServerReturnsEmpty(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		all := busyAt(t.Context(), b, 100*ms, 300*ms, 400*ms, 500*ms)
 		time.Sleep(4 * time.Second)

@@ -162,6 +162,7 @@ func (s *slowServer) EvalSha(ctx context.Context, sha string, keys []string, arg
 }
 
 func TestAFarClientHasFewBatchesUnderWay(t *testing.T) {
+	testkit.Simulation(t)
 	testkit.Virtual(t, "400 ms", func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(time.Minute) })
 		server := new(slowServer)

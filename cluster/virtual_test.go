@@ -43,6 +43,7 @@ func TestConformance(t *testing.T) {
 }
 
 func TestBusyNodesGetEqualShares(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		alone := join(b, rate)
 		took := testkit.Timed(func() { testkit.OK(throttle.WaitN(t.Context(), alone, rate)) })
@@ -61,6 +62,7 @@ func TestBusyNodesGetEqualShares(t *testing.T) {
 }
 
 func TestWhatANodeLeavesGoesToTheOthers(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		all := busy(t.Context(), b, 2, rate)
 		steady := join(b, rate).write(t.Context(), 40_000, 10*time.Millisecond)

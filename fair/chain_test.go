@@ -75,6 +75,7 @@ func forEachChaining(t *testing.T, name string, f func(*testing.T, chaining)) {
 }
 
 func TestAnEarlierLinkKeepsItsBoundWhenRivalsLeave(t *testing.T) {
+	testkit.Simulation(t)
 	forEachCrowdedClient(t, func(t *testing.T, c *crowdedClient) {
 		c.restart(clientRate)
 		c.rivalsLeave()
@@ -117,6 +118,7 @@ func TestACutOfAnEarlierLinkReachesTheSink(t *testing.T) {
 }
 
 func TestNothingPassesAChainOfThreeWithOneLinkPaused(t *testing.T) {
+	testkit.Simulation(t)
 	for slowest := range 3 {
 		for paused := range 3 {
 			name := fmt.Sprintf("link %d paused and link %d slowest", paused, slowest)
@@ -144,6 +146,7 @@ func TestNothingPassesAChainOfThreeWithOneLinkPaused(t *testing.T) {
 }
 
 func TestAStalledLaterLinkLeavesTheEarlierLinkToOthers(t *testing.T) {
+	testkit.Simulation(t)
 	for stallName, stall := range map[string]func(*bucket.Limiter){
 		"paused": (*bucket.Limiter).Pause,
 		"slow":   func(later *bucket.Limiter) { testkit.OK(later.SetRate(100)) },

@@ -25,6 +25,7 @@ import (
 )
 
 func TestKeyedConformance(t *testing.T) {
+	testkit.Simulation(t)
 	conforms(t, func(lim throttle.Limiter) throttle.Limiter {
 		return fair.NewKeyed(func(int) (throttle.Limiter, error) { return lim, nil }).Get(0)
 	})
@@ -65,6 +66,7 @@ func (k *table) forgets() bool {
 }
 
 func TestAKeyIsForgottenOnlyWhenThatEarnsNothing(t *testing.T) {
+	testkit.Simulation(t)
 	for name, newLimiter := range map[string]func(total throttle.Limiter) throttle.Limiter{
 		"a debt":  func(throttle.Limiter) throttle.Limiter { return newBucket(1000) },
 		"a burst": func(throttle.Limiter) throttle.Limiter { return newBucket(1000, bucket.WithBurst(10_000)) },

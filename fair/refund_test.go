@@ -30,6 +30,7 @@ func keepRefunding(t *testing.T, used *stream, lim throttle.Limiter, percent int
 }
 
 func TestRefundedBytesDoNotCountAgainstAShare(t *testing.T) {
+	testkit.Simulation(t)
 	for depth := range 3 {
 		for _, streams := range []int{1, 2, 5} {
 			for _, percent := range []int{50, 10} {

@@ -193,6 +193,7 @@ func TestASmallCallBelowTheLimitAllocatesNothing(t *testing.T) {
 // A download asks for each block with 17 bytes, and has it when the peer has answered. It would lose much of its speed
 // if the requests had to wait for the parent's next grant.
 func TestSmallRequestsKeepTheirPaceBesideABulkUpload(t *testing.T) {
+	testkit.Simulation(t)
 	for _, rate := range []throttle.Rate{100 * throttle.KB, throttle.MB, 10 * throttle.MB} {
 		for _, answer := range []time.Duration{time.Millisecond, 4 * time.Millisecond, 13 * time.Millisecond} {
 			for _, uploads := range []int{1, 8} {
@@ -330,6 +331,7 @@ func (lateSource) Read(p []byte) (int, error) {
 }
 
 func TestWeightsHoldWhileMessagesComeAndGo(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := slowGroup(t)
 		light, heavy := start(t, share(g, 1), throttle.MiB, 0), start(t, share(g, 5), throttle.MiB, 0)

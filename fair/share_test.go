@@ -265,6 +265,7 @@ func TestMoreStreamsBuyAShareNoMore(t *testing.T) {
 }
 
 func TestIdleTimeEarnsAShareNothing(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := fair.New(newBucket(throttle.MB))
 		busy, sleeper := start(t, share(g, 1), throttle.MiB, 0), share(g, 1)

@@ -127,6 +127,7 @@ func TestAFileThatIsDamagedInUseEndsTheCopyWithAnError(t *testing.T) {
 }
 
 func TestAClockThatIsSetChangesNothing(t *testing.T) {
+	testkit.Simulation(t)
 	for _, d := range []time.Duration{time.Hour, -time.Hour, -200 * ms, -20 * 365 * 24 * time.Hour} {
 		testkit.Virtual(t, d.String(), func(t *testing.T) {
 			path := newPath(t)

@@ -149,6 +149,7 @@ func TestACrowdKeepsTheTotalAndTakesShortTurns(t *testing.T) {
 }
 
 func TestWhatOneLeavesGoesToTheOthers(t *testing.T) {
+	testkit.Simulation(t)
 	for name, c := range map[string]struct {
 		light func(*testing.T, throttle.Limiter) *job
 		want  float64
@@ -171,6 +172,7 @@ func TestWhatOneLeavesGoesToTheOthers(t *testing.T) {
 }
 
 func TestAMemberThatRunsLateKeepsItsShare(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		path := newPath(t)
 		late := start(t, open(t, path, rate, local.WithWeight(3)), 4*throttle.MiB, 50*ms)
@@ -214,6 +216,7 @@ func TestMembersThatSlowDownDoNotKeepTheirLeases(t *testing.T) {
 }
 
 func TestShortJobsKeepTheTotal(t *testing.T) {
+	testkit.Simulation(t)
 	for _, together := range []int{1, 5} {
 		testkit.Virtual(t, fmt.Sprint(together), func(t *testing.T) {
 			path, ctx := newPath(t), testkit.For(t, 10*time.Second)

@@ -27,6 +27,7 @@ func TestAStoredFileOpens(t *testing.T) {
 }
 
 func TestADamagedFileIsAnErrorAndStaysAsItIs(t *testing.T) {
+	testkit.Simulation(t)
 	damaged := [][]byte{nil, stored()[:40], append(stored()[:32], make([]byte, 40)...), make([]byte, 72)}
 	for bit := range 8 * len(stored()) {
 		data := stored()

@@ -112,6 +112,7 @@ func TestWritersGetExactlyThePlan(t *testing.T) {
 }
 
 func TestARefusalNeverLooksLikeTheEnd(t *testing.T) {
+	testkit.Simulation(t)
 	for name, copier := range map[string]func(io.Writer, io.Reader, throttle.Limiter) (int64, error){
 		"a reader": func(w io.Writer, r io.Reader, lim throttle.Limiter) (int64, error) {
 			return io.Copy(w, throttle.NewReader(r, lim))
@@ -135,6 +136,7 @@ func TestARefusalNeverLooksLikeTheEnd(t *testing.T) {
 }
 
 func TestTheRateAfterTheQuotaLastsUntilTheReset(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		lim := open(t, newPath(t), "1MB/hour", quota.WithRateAfter(1000))
 		w := throttle.NewWriter(io.Discard, lim)

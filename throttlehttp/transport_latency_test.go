@@ -41,6 +41,7 @@ func slowClient(s *slowServer, read, write throttle.Limiter) *http.Client {
 }
 
 func TestRequestsToAFarServerGetTheRate(t *testing.T) {
+	testkit.Simulation(t)
 	for name, c := range map[string]struct{ up, down int64 }{
 		"downloads": {0, 300_000}, "uploads": {300_000, 0}, "uploads of more than a second": {1_500_000, 0},
 	} {

@@ -47,6 +47,7 @@ func (f *farServer) firstSecond(t *testing.T, c *http.Client) int64 {
 }
 
 func TestHTTP2DoesNotRunFarAheadOfALowLimit(t *testing.T) {
+	testkit.Simulation(t)
 	for _, rate := range []int64{20_000, 175_000, 200_000, 1_000_000} {
 		testkit.Virtual(t, fmt.Sprint(rate), func(t *testing.T) {
 			f := newFarServer(t, 2*time.Millisecond)
@@ -75,6 +76,7 @@ func TestTheWindowDoesNotCapALimitOnALongPath(t *testing.T) {
 }
 
 func TestARaisedLimitReachesTheNextResponseInFull(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		newFarServer(t, 100*time.Millisecond)
 		lim := bucket.MustNew(throttle.KB)

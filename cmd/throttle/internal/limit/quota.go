@@ -1,10 +1,12 @@
 package limit
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -30,6 +32,9 @@ type volume struct {
 	*quota.Limiter
 	waits bool   // callers wait once it is spent
 	then  string // what happens then, or "" if an error says that
+
+	// refused is set by a refusal. The count may not show one, since a caller gives back what is too little to use.
+	refused atomic.Bool
 
 	mu              sync.Mutex
 	warned, spentIn time.Time // the ends of the periods for which those lines were printed
@@ -97,9 +102,9 @@ func (v *volume) report() {
 		console.Say("throttle: the quota has reset")
 		v.spentIn = time.Time{}
 	}
-	switch {
+	switch refused := v.refused.Swap(false); {
 	case v.spentIn.Equal(u.Resets):
-	case u.Used >= u.Allowed:
+	case refused || u.Used >= u.Allowed:
 		v.spentIn = u.Resets
 		if v.then != "" {
 			console.Warn(fmt.Errorf("the quota of %s is spent; %s until it resets at %s", describeSize(u.Allowed), v.then, describeTime(u.Resets)))
@@ -141,6 +146,14 @@ func unmeter(lim Limiter) (Limiter, *volume) {
 		return m.rate, m.volume
 	}
 	return lim, nil
+}
+
+func (m metered) Take(ctx context.Context, n int) (int, error) {
+	granted, err := m.Link.Take(ctx, n)
+	if errors.Is(err, quota.ErrSpent) {
+		m.volume.refused.Store(true)
+	}
+	return granted, err
 }
 
 func (m metered) SetRate(rate throttle.Rate) error { return m.rate.SetRate(rate) }
