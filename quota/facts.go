@@ -29,17 +29,9 @@ func (s source) State() facts.State {
 		state = facts.Of(s.l.after).State()
 	}
 	state.Chunk = min(state.Chunk, int64(s.l.Chunk()))
-	state.GuessedRate = min(state.GuessedRate, s.guessedRate(state.Chunk))
+	state.RunningOut = state.Chunk < callsize.Segment && s.l.after == nil
 	state.Blocked, state.HoldsUncounted = state.Blocked || spent, true
 	return state
-}
-
-// guessedRate is low for the last bytes, because a stream on TCP would otherwise wait until it has a whole segment.
-func (s source) guessedRate(chunk int64) int64 {
-	if chunk < callsize.Segment && s.l.after == nil {
-		return chunk
-	}
-	return facts.Unlimited
 }
 
 // Walk has no member to visit: the count is in the file, so a new limiter would grant no more.

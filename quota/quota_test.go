@@ -2,6 +2,7 @@ package quota_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -325,4 +326,39 @@ func TestALeaseIsNotGivenBackToAPeriodThatAnotherLimiterBegan(t *testing.T) {
 		testkit.OK(behind.Close())
 		testkit.Near(t, "bytes used", used(ahead), 5*throttle.MB, 0)
 	})
+}
+
+// This is how the command's proxy uses a quota: a group for each direction, with writes of any size.
+func TestGroupsThatShareTheLastBytesAreRefusedInTheEnd(t *testing.T) {
+	for first := 1; first < 5000; first += 499 {
+		synctest.Test(t, func(t *testing.T) {
+			volume := &impatient{Limiter: open(t, newPath(t), "100kB/day", quota.WithRefusal())}
+			volume.Charge(95_000)
+			var sink testkit.Meter
+			writer := func() io.Writer {
+				share := testkit.Must(fair.New(throttle.Chain(bucket.MustNew(throttle.Unlimited), volume)).Share(1))
+				return throttle.NewWriter(tcpSink{sink: &sink}, throttle.Chain(bucket.MustNew(throttle.Unlimited), share))
+			}
+			testkit.Must(writer().Write(zeros[:first]))
+			if _, err := writer().Write(zeros[:15_000]); !errors.Is(err, quota.ErrSpent) {
+				t.Errorf("after %d bytes: got %v, want ErrSpent", first, err)
+			}
+			testkit.Within(t, "bytes", sink.Total(), 3000, 5000)
+		})
+	}
+}
+
+// An impatient limiter fails a caller that asks without end.
+type impatient struct {
+	throttle.Limiter
+	calls int
+}
+
+func (l *impatient) Unwrap() throttle.Limiter { return l.Limiter }
+
+func (l *impatient) Take(ctx context.Context, n int) (int, error) {
+	if l.calls++; l.calls > 2000 {
+		return 0, errors.New("asked 2,000 times")
+	}
+	return l.Limiter.Take(ctx, n)
 }

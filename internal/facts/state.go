@@ -35,6 +35,8 @@ type State struct {
 	Opaque bool
 	// HoldsUncounted is set if a link agrees to every Hold, so that a held grant needs a time limit.
 	HoldsUncounted bool
+	// RunningOut is set if a link may have less than a segment left, so that a stream must not wait for a whole one.
+	RunningOut bool
 	// PerCaller is set if a link may limit each caller differently, by the values of its context.
 	PerCaller bool
 }
@@ -56,7 +58,7 @@ func (s State) And(t State) State {
 		SaveTime: min(s.SaveTime, t.SaveTime),
 		Waits:    s.Waits + t.Waits,
 		Paused:   s.Paused || t.Paused, Blocked: s.Blocked || t.Blocked, Opaque: s.Opaque || t.Opaque,
-		HoldsUncounted: s.HoldsUncounted || t.HoldsUncounted, PerCaller: s.PerCaller || t.PerCaller,
+		HoldsUncounted: s.HoldsUncounted || t.HoldsUncounted, RunningOut: s.RunningOut || t.RunningOut, PerCaller: s.PerCaller || t.PerCaller,
 	}
 }
 

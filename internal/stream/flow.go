@@ -120,7 +120,10 @@ func (f *flow) chunk() int { return max(1, f.lim.Chunk()) }
 func (f *flow) minCall(to traits) int {
 	switch {
 	case f.tcp || to.tcp:
-		return max(f.minChunk, int(min(f.lim.State().GuessedRate, callsize.Segment)))
+		if state := f.lim.State(); !state.RunningOut {
+			return max(f.minChunk, int(min(state.GuessedRate, callsize.Segment)))
+		}
+		return f.minChunk
 	case to.file:
 		return f.minChunk
 	}
