@@ -42,7 +42,8 @@
 //
 // # Other departures
 //
-//   - A grant is at most 45 ms of the flow's part of the rate, so that everybody has a turn that often.
+//   - A grant is at most 45 ms of the flow's part of the rate, so that everybody has a turn that often. That
+//     rate is what the parent reports, or what it lately granted while the group waited if that is less.
 //   - A regular flow whose caller gives up keeps a reservation for the round, since it may try again at once.
 //   - Up to one request to the parent stays reserved when a round ends, for the flows that are behind.
 //   - A refund counts as if the bytes had never been granted, within what the flow may catch up on.

@@ -18,6 +18,7 @@ type flow struct {
 	sinceTurn     int64   // bytes granted since its last turn in the queue
 
 	asked     int64 // by its present caller
+	most      int64 // the size of its turn when that caller came; the turn may shrink in the queue, but not grow
 	minGrant  int64 // interrupt.MinGrant of that caller
 	lastGrant int64
 	cutShort  bool  // the last grant was less than was asked for

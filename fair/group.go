@@ -249,13 +249,14 @@ func (g *Group) resign(s *Share) {
 
 // fetch gets one grant from the parent, and ends the round if that is due.
 func (g *Group) fetch(ctx context.Context) error {
-	granted, waited, parent, err := g.askParent(ctx, int(g.scheduler.need()))
+	start := clock.Now()
+	granted, waited, parent, err := g.askParent(ctx, int(g.scheduler.need()), start)
 	if err != nil {
 		return err
 	}
 	g.setParentState(parent)
 	now := clock.Now()
-	g.scheduler.receive(int64(granted), now)
+	g.scheduler.receive(int64(granted), now.Sub(start), now)
 	g.rateAtGrant, g.refundAt = parent.GuessedRate, time.Time{}
 
 	g.endRoundIfDue(now, waited)
@@ -282,11 +283,11 @@ func (g *Group) endRoundIfDue(now time.Time, waited bool) {
 }
 
 // askParent takes up to n bytes from the parent, and frees the mutex meanwhile.
-func (g *Group) askParent(ctx context.Context, n int) (granted int, waited bool, after facts.State, err error) {
+func (g *Group) askParent(ctx context.Context, n int, start time.Time) (got int, waited bool, after facts.State, err error) {
 	defer g.mu.Lock()
 	g.unlock()
-	before, start := g.parent.State(), clock.Now()
-	granted, err = facts.Take(ctx, g.parent.Limiter, n)
+	before := g.parent.State()
+	got, err = facts.Take(ctx, g.parent.Limiter, n)
 	after = g.parent.State()
-	return granted, after.WaitedSince(before, start), after, err
+	return got, after.WaitedSince(before, start), after, err
 }

@@ -31,10 +31,10 @@ func (s *scheduler) activeWeight() int64 { return s.queuedWeight + s.reservedWei
 // request grants up to n bytes to f out of the reserved bytes. If it cannot, it puts f in the queue and returns zero.
 func (s *scheduler) request(f *flow, n int64) int64 {
 	s.refresh(f)
-	f.asked = n
-	if n = s.grantSize(f, n); s.maySpend(f, n) {
-		s.spend(f, n)
-		return n
+	f.asked, f.most = n, s.grantSize(f, n)
+	if s.maySpend(f, f.most) {
+		s.spend(f, f.most)
+		return f.most
 	}
 	s.enqueue(f)
 	return 0
@@ -80,7 +80,7 @@ func (s *scheduler) serveNext() *flow {
 	if !s.advanceTo(f.virtualFinish) {
 		return nil
 	}
-	n := s.grantSize(f, f.asked)
+	n := s.grantSize(f, f.most)
 	if !s.takeFree(f, n) {
 		return nil
 	}

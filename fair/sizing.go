@@ -25,6 +25,10 @@ type sizing struct {
 	recentWeight, earlierWeight int64
 	// What the parent has granted since the last review, and its rate between the last two reviews.
 	recentBytes, measuredRate int64
+	// How long the group has waited for the parent since the last review. waitingRate is what the parent granted for
+	// each second of such waiting between the last two reviews, or zero if there was none.
+	recentWait  time.Duration
+	waitingRate int64
 
 	messagesUntil int64 // the first round in which no flow counts as sending messages
 }
@@ -39,12 +43,21 @@ func (s *scheduler) rivalWeight() int64 {
 // gets more than that when others leave their parts unused.
 func (s *scheduler) groupRate() int64 { return max(s.parent.CallerRate, s.measuredRate) }
 
+// turnRate returns the bytes a second by which turns are sized. The parent does not count a rival that it serves at
+// once, such as one with a lower limit of its own, so it may report three times what the group gets by waiting.
+func (s *scheduler) turnRate() int64 {
+	if s.waitingRate == 0 {
+		return s.parent.CallerRate
+	}
+	return min(s.parent.CallerRate, s.waitingRate)
+}
+
 // hasMessages reports whether some flow has lately sent one message after another.
 func (s *scheduler) hasMessages() bool { return s.round < s.messagesUntil }
 
 // grantSize returns how much of n the present caller of f is to get in one turn.
 func (s *scheduler) grantSize(f *flow, n int64) int64 {
-	turn := callsize.Turn(s.parent.Chunk, s.parent.GuessedRate, f.share.partOf(s.parent.CallerRate, s.rivalWeight()))
+	turn := callsize.Turn(s.parent.Chunk, s.parent.GuessedRate, f.share.partOf(s.turnRate(), s.rivalWeight()))
 	if s.hasMessages() {
 		turn = min(turn, s.batch())
 	}
@@ -64,7 +77,7 @@ func (s *scheduler) batch() int64 {
 // need returns how much to ask of the parent. A flow that is alone asks for no more than it would directly.
 func (s *scheduler) need() int64 {
 	if f := s.queue[0]; s.activeWeight() == f.weight {
-		return max(1, s.grantSize(f, f.asked)-s.free)
+		return max(1, s.grantSize(f, f.most)-s.free)
 	}
 	return s.batch()
 }
@@ -88,9 +101,10 @@ func (s *scheduler) noteGrant(f *flow, n int64) {
 	s.recentRate = max(s.recentRate, float64(s.parent.CallerRate)/float64(max(f.weight, s.recentWeight)))
 }
 
-// receive adds a grant of the parent to the free bytes.
-func (s *scheduler) receive(n int64, now time.Time) {
+// receive adds a grant of the parent, for which the group waited for the given time, to the free bytes.
+func (s *scheduler) receive(n int64, wait time.Duration, now time.Time) {
 	s.lastFetch = now
+	s.recentWait += wait
 	s.free += n
 	s.recentBytes += n
 }
@@ -103,7 +117,16 @@ func (s *scheduler) review(elapsed time.Duration) {
 	}
 	s.peakRate, s.recentRate = max(s.peakRate, s.recentRate), 0
 	s.earlierWeight, s.recentWeight = s.recentWeight, 0
-	s.measuredRate, s.recentBytes = int64(float64(s.recentBytes)/elapsed.Seconds()), 0
+	s.measuredRate, s.waitingRate = rateOf(s.recentBytes, elapsed), rateOf(s.recentBytes, s.recentWait)
+	s.recentBytes, s.recentWait = 0, 0
+}
+
+// rateOf returns the bytes a second of n bytes in d, or zero if d is.
+func rateOf(n int64, d time.Duration) int64 {
+	if d <= 0 {
+		return 0
+	}
+	return int64(min(float64(n)/d.Seconds(), 1<<62))
 }
 
 // resizeLastGrants counts the last grant of each waiting flow as one of the present size. After a cut in the rate, or
