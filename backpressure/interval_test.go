@@ -183,6 +183,7 @@ func TestWithoutAMaximumOnlyAnIntervalThatCannotBeMetGrows(t *testing.T) {
 }
 
 func TestAMaximumOfOneIntervalIsSparksBehaviour(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := &rig{t: t, weight: 1, cost: cost{300 * time.Millisecond, usualRow}}
 		if s := g.start(backpressure.WithMaxInterval(base)).watch(30 * time.Second); s.rate > 110 || s.longest != base || s.probes > 0 {
@@ -217,6 +218,7 @@ func TestTheIntervalFollowsTheLoad(t *testing.T) {
 }
 
 func TestALimitOfTheUsersDoesNotLengthenTheInterval(t *testing.T) {
+	testkit.Simulation(t)
 	for name, opt := range map[string]backpressure.Option{"maximum rate": backpressure.WithMaxRate(1000), "off": backpressure.WithEnabled(false)} {
 		testkit.Virtual(t, name, func(t *testing.T) {
 			g := (&rig{t: t, weight: 50, cost: cost{base * 3 / 5, usualRow / 2}}).start(roomy, opt)
@@ -226,6 +228,7 @@ func TestALimitOfTheUsersDoesNotLengthenTheInterval(t *testing.T) {
 }
 
 func TestTheIntervalIsKeptWhereALongerOneGainsNothing(t *testing.T) {
+	testkit.Simulation(t)
 	for name, c := range map[string]struct {
 		rig    *rig
 		settle time.Duration
@@ -263,6 +266,7 @@ func TestALongIntervalIsFilledAtOnceAndEndsSoonAfterItsCost(t *testing.T) {
 }
 
 func TestALongIntervalEndsWithTheLoad(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		began := make(chan struct{}, 100)
 		r := testkit.Must(backpressure.NewReceiver(base, ownSize, func(context.Context, []int) error {

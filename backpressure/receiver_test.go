@@ -88,6 +88,7 @@ func TestTheRateFollowsTheConsumer(t *testing.T) {
 }
 
 func TestABacklogIsNotSwallowed(t *testing.T) {
+	testkit.Simulation(t)
 	stuck := func(ctx context.Context, _ []int) error {
 		<-ctx.Done()
 		return ctx.Err()

@@ -143,6 +143,7 @@ func TestHugeRatesNeitherOverflowNorGiveCredit(t *testing.T) {
 }
 
 func TestLateTimersCostNoRate(t *testing.T) {
+	testkit.Simulation(t)
 	const rate = 95 * throttle.MiB
 	for _, tick := range []time.Duration{time.Millisecond, 15600 * time.Microsecond} {
 		for name, opts := range map[string][]bucket.Option{"default": nil, "4 KiB": {bucket.WithBurst(4096)}} {
@@ -176,6 +177,7 @@ func TestAStoppedProcessResumesWithOneBurstAndTheLateCredit(t *testing.T) {
 }
 
 func TestChunk(t *testing.T) {
+	testkit.Simulation(t)
 	for _, c := range []struct {
 		rate          throttle.Rate
 		opts          []bucket.Option

@@ -145,6 +145,7 @@ func TestANodeThatHasNoShareYetDoesNotHangInAnOutage(t *testing.T) {
 }
 
 func TestSettingsReachFarNodes(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		all, operator := busyAt(t.Context(), b, 400*ms, 400*ms), join(b, 1)
 		time.Sleep(3 * time.Second)
@@ -241,6 +242,7 @@ func TestAFarNodeOutlastsAShortRest(t *testing.T) {
 }
 
 func TestAnOutageIsNotTakenForTheUsualRoundTrip(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		ctx, stop := context.WithCancel(t.Context())
 		m := busy(ctx, b, 1, rate)[0]

@@ -55,6 +55,7 @@ func TestAFleetIsUpgradedOneNodeAtATime(t *testing.T) {
 }
 
 func TestEachReleaseFollowsWhatTheOtherHasSet(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		testkit.OK(b.run(virtualScript("testdata/bucket_v1.lua"), []string{"limit"}, "set", "rate", rate/2).Err())
 		all := append(busy(t.Context(), b, 1, rate), releasedNode(t.Context(), b))

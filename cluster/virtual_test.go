@@ -79,6 +79,7 @@ func TestWhatANodeLeavesGoesToTheOthers(t *testing.T) {
 }
 
 func TestTheFlowIsEven(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		all := busy(t.Context(), b, 4, rate)
 		time.Sleep(time.Second)
@@ -188,6 +189,7 @@ func TestLostAndRepeatedCallsEarnNothing(t *testing.T) {
 }
 
 func TestTheServersClockSteps(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		all := busy(t.Context(), b, 2, rate)
 		time.Sleep(time.Second)

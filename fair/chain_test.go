@@ -200,6 +200,7 @@ func TestChainsInOppositeOrdersBothMakeProgress(t *testing.T) {
 // A period total grants its whole budget at one moment, and a bulk stream takes what the others cannot take then.
 // A client can thus move only what its own bucket has saved up, once in each period.
 func TestAClientOverAPeriodTotalNeedsABurstOfOnePeriod(t *testing.T) {
+	testkit.Simulation(t)
 	const length = 500 * time.Millisecond
 	for name, c := range map[string]struct {
 		burstTime   time.Duration

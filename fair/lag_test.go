@@ -13,6 +13,7 @@ import (
 
 // In 50 ms its rival gets what both would have got in 100 ms, which is more than it may catch up on at once.
 func TestAWriterThatStallsForLongerCatchesUpGradually(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := fair.New(newBucket(throttle.MB))
 		stalling := writeInSpells(t, share(g, 1), 350*time.Millisecond, 50*time.Millisecond)
@@ -23,6 +24,7 @@ func TestAWriterThatStallsForLongerCatchesUpGradually(t *testing.T) {
 
 // The heavy one catches up on 30 ms at once, which credit makes a third longer. The light one's turns take 5 ms.
 func TestAHeavyWriterThatCatchesUpHoldsUpALightOneOnlyBriefly(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g, light := fair.New(newBucket(throttle.MB)), new(gapMeter)
 		writeInSpells(t, share(g, 9), 350*time.Millisecond, 50*time.Millisecond)
@@ -36,6 +38,7 @@ func TestAHeavyWriterThatCatchesUpHoldsUpALightOneOnlyBriefly(t *testing.T) {
 
 // With a small burst a round lasts for a millisecond, so each stall lasts for many.
 func TestAWriterThatStallsCatchesUpWhenRoundsAreShort(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := fair.New(newBucket(throttle.MB, bucket.WithBurst(1000)))
 		stalling := writeInSpells(t, share(g, 1), 180*time.Millisecond, 20*time.Millisecond)
@@ -45,6 +48,7 @@ func TestAWriterThatStallsCatchesUpWhenRoundsAreShort(t *testing.T) {
 }
 
 func TestCreditShrinksWithTheRate(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		parent := newBucket(10 * throttle.MB)
 		g := fair.New(parent)

@@ -45,6 +45,7 @@ func TestAWriterThatStallsBrieflyCatchesUp(t *testing.T) {
 }
 
 func TestAWriterThatStaysAwayLongCatchesUpNothing(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := fair.New(newBucket(throttle.MB))
 		absent := writeInSpells(t, share(g, 1), 200*time.Millisecond, 200*time.Millisecond)
@@ -222,6 +223,7 @@ func slowGroup(t *testing.T) *fair.Group {
 }
 
 func TestMessagesInASlowGroupDoNotWaitForWholeTurns(t *testing.T) {
+	testkit.Simulation(t)
 	for name, c := range map[string]struct{ size, bulkWeight int }{
 		"small messages":                 {10, 1},
 		"messages of more than one turn": {100, 1},
@@ -241,6 +243,7 @@ func TestMessagesInASlowGroupDoNotWaitForWholeTurns(t *testing.T) {
 }
 
 func TestTurnsReturnToTheirFloorOnceMessagesEnd(t *testing.T) {
+	testkit.Simulation(t)
 	for _, size := range []int{350, 512 + 100, 4 * 512} {
 		testkit.Virtual(t, fmt.Sprint(size), func(t *testing.T) {
 			g, bulk := slowGroup(t), new(callCounter)

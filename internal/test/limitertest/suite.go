@@ -156,7 +156,10 @@ func (t trial) endedContext() {
 	}
 }
 
-func (t trial) wholeRate() { t.takes(100*rate, 100*time.Second) }
+func (t trial) wholeRate() {
+	testkit.Simulation(t)
+	t.takes(100*rate, 100*time.Second)
+}
 
 func (t trial) idle() {
 	t.move(t.Context(), 10)
@@ -259,6 +262,7 @@ func (t trial) raise() {
 }
 
 func (t trial) lower() {
+	testkit.Simulation(t)
 	control := t.steered()
 	for range 20 {
 		go t.move(t.Context(), math.MaxInt)
@@ -295,6 +299,7 @@ func (t trial) pause() {
 }
 
 func (t trial) toggle() {
+	testkit.Simulation(t)
 	control := t.steered()
 	var got int64
 	for range 1000 {
