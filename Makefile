@@ -10,9 +10,10 @@ OVERLAP := -p 6 -parallel 8
 test:
 	scripts/with-redis $(MAKE) --no-print-directory -j 3 test-plain test-race-short test-interop
 
-# Simulations switch between goroutines all the time, which costs least on one thread.
+# Simulations switch between goroutines all the time, which costs least on one thread. Without cgo, as in make
+# dist, programs link and start sooner.
 test-plain:
-	go test -cpu 1 $(OVERLAP) ./...
+	CGO_ENABLED=0 go test -cpu 1 $(OVERLAP) ./...
 
 # Linking costs more than most tests, so this leaves out the packages whose tests start no goroutine of ours, the
 # examples, and cmd/throttle itself, whose tests drive a binary that is built without the detector.
@@ -22,7 +23,7 @@ test-race-short:
 	go test -race -short -cpu 1 $(OVERLAP) $$(go list ./... | grep -Ev '$(NOT_CONCURRENT)')
 
 test-interop:
-	go -C interop test $(OVERLAP) .
+	CGO_ENABLED=0 go -C interop test -cpu 1 $(OVERLAP) .
 	go -C interop test -race -short -cpu 1 $(OVERLAP) .
 
 # Only this runs interop/multiplexed, which links gRPC and quic-go and waits for keep-alive pings, and

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"sync"
@@ -53,8 +54,12 @@ type bridge struct {
 }
 
 func newBridge(t *testing.T) *bridge {
-	b := &bridge{server: redistest.Start(t), jobs: make(chan func()), done: make(chan struct{})}
-	b.client = connect(t, redis.Options{Addr: b.server.Addr, MaxRetries: -1, PoolSize: 10_000})
+	// A simulation makes thousands of calls, which cost less on a Unix socket. Its path must be short.
+	dir := testkit.Must(os.MkdirTemp("", "redis"))
+	t.Cleanup(func() { testkit.OK(os.RemoveAll(dir)) })
+	socket := filepath.Join(dir, "socket")
+	b := &bridge{server: redistest.Start(t, "--unixsocket", socket), jobs: make(chan func()), done: make(chan struct{})}
+	b.client = connect(t, redis.Options{Network: "unix", Addr: socket, MaxRetries: -1, PoolSize: 10_000})
 	b.script = virtualScript("bucket.lua")
 	t.Cleanup(func() { close(b.jobs) })
 	go func() {

@@ -242,6 +242,7 @@ func (t trial) refund() {
 }
 
 func (t trial) huge() {
+	testkit.Simulation(t)
 	t.lim.Refund(math.MaxInt)
 	t.lim.Refund(math.MaxInt)
 	t.takes(5*rate, 5*time.Second)
