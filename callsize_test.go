@@ -395,6 +395,7 @@ func (c idle) Read(p []byte) (int, error) {
 }
 
 func TestReadersThatWakeTogetherReturnOneAfterAnother(t *testing.T) {
+	testkit.Simulation(t)
 	const r = 3200 * throttle.KB
 	for name, limits := range map[string]func(throttle.Limiter) func() throttle.Limiter{
 		"a bucket": func(total throttle.Limiter) func() throttle.Limiter { return func() throttle.Limiter { return total } },

@@ -145,6 +145,7 @@ func TestAHandshakeEndsSoonInACrowd(t *testing.T) {
 
 // A group is fair to a new connection too, so each of its flights can wait for a turn of all the others.
 func TestAHandshakeTakesAFewRoundsAmongShares(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		const r, connections = 300 * throttle.KB, 200
 		const round = connections * 1448 * time.Second / r
@@ -183,6 +184,7 @@ func TestOnlyTheFirstBytesOfAConnectionGoAhead(t *testing.T) {
 }
 
 func TestAFloodOfNewConnectionsLeavesHalfToTheOld(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		const r = 300 * throttle.KB
 		lim := newBucket(r)

@@ -61,6 +61,7 @@ func TestACopyTakesSizeOverRate(t *testing.T) {
 }
 
 func TestOneHugeWriteIsSmooth(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		var sink testkit.Meter
 		w := throttle.NewWriter(&sink, newBucket(100*throttle.KiB, bucket.WithBurst(10*throttle.KiB)))

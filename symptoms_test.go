@@ -17,6 +17,7 @@ import (
 // These tests hold the figures and the remedies of docs/troubleshooting.md.
 
 func TestPausesBetweenSmallFilesNeedALongerBurstTime(t *testing.T) {
+	testkit.Simulation(t)
 	for burstTime, want := range map[time.Duration]float64{50 * time.Millisecond: 0.75, 100 * time.Millisecond: 1} {
 		testkit.Virtual(t, burstTime.String(), func(t *testing.T) {
 			w := throttle.NewWriter(io.Discard, bucket.MustNew(200*throttle.KB, bucket.WithBurstTime(burstTime)))
@@ -75,6 +76,7 @@ func TestARateBelowOneASecondIsAHigherCost(t *testing.T) {
 }
 
 func TestAJobThatStopsForOtherWorkNeedsABurstTime(t *testing.T) {
+	testkit.Simulation(t)
 	j := jobs.Job{Limit: 10 * throttle.MiB, Buffer: throttle.MiB, File: 400 * time.Millisecond, Pause: 300 * time.Millisecond, Streams: 1}
 	synctest.Test(t, func(t *testing.T) {
 		testkit.Near(t, "by default", j.Run(j.Ours(bucket.MustNew(j.Limit))), 0.62, 0.03)

@@ -81,6 +81,7 @@ func TestANewcomerWaitsUntilAFarNodeHasSlowedDown(t *testing.T) {
 }
 
 func TestTheShareOfAFarNodeThatDiesComesBackWithin5s(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		doomed := b.over(500 * ms)
 		busy(t.Context(), doomed, 1, rate)
@@ -257,6 +258,7 @@ func TestAnOutageIsNotTakenForTheUsualRoundTrip(t *testing.T) {
 }
 
 func TestALeaseCoversRepliesThatAreSlowNowAndThen(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		client := b.over(0)
 		all := busy(t.Context(), client, 1, rate)
@@ -272,6 +274,7 @@ func TestALeaseCoversRepliesThatAreSlowNowAndThen(t *testing.T) {
 }
 
 func TestTheFirstNodeToFindTheServerAgainKeepsToItsShare(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		first, second := b.over(0), b.over(0)
 		all := append(busy(t.Context(), first, 1, rate), busy(t.Context(), second, 1, rate)...)
@@ -287,6 +290,7 @@ func TestTheFirstNodeToFindTheServerAgainKeepsToItsShare(t *testing.T) {
 
 // A far node that lowers its reservation can leave the bucket in debt, by a second or so of the rate at that time.
 func TestADebtFromAHigherRateDoesNotStallALowerOne(t *testing.T) {
+	testkit.Simulation(t)
 	for _, higher := range []throttle.Rate{100 * rate, throttle.Unlimited} {
 		virtual(t, func(t *testing.T, b *bridge) {
 			m, operator := join(b.over(500*ms), rate).write(t.Context(), throttle.MiB, 10*ms), join(b, 1)

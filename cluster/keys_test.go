@@ -120,6 +120,7 @@ func (r *roundTrips) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.P
 }
 
 func TestKeysShareTheRoundTripsOfTheirClient(t *testing.T) {
+	testkit.Simulation(t)
 	_, client := serve(t)
 	var count roundTrips
 	client.AddHook(&count)

@@ -19,6 +19,7 @@ func (b *bridge) empty() {
 }
 
 func TestWhatAppliesWhenAStoredSettingIsGone(t *testing.T) {
+	testkit.Simulation(t)
 	const stored, off = 1000, throttle.Unlimited
 	t.Parallel()
 	reset := func(b *bridge) { testkit.OK(join(b, off).ResetRate()) }
@@ -77,6 +78,7 @@ func TestWhatAppliesWhenAStoredSettingIsGone(t *testing.T) {
 }
 
 func TestBusyNodesKeepALostRateUntilItIsReset(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		operator := join(b, throttle.Unlimited)
 		testkit.OK(operator.SetRate(rate))

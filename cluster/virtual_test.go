@@ -103,6 +103,7 @@ func TestAnIdleNodeIsQuiet(t *testing.T) {
 }
 
 func TestSettingsReachAllNodes(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		all, operator := busy(t.Context(), b, 2, rate), join(b, 1)
 		after := func(err error, each float64) {
@@ -161,6 +162,7 @@ func TestNodesGoOnWhileRedisIsAway(t *testing.T) {
 }
 
 func TestNodesGoOnWhileRedisIsFrozen(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		all := busy(t.Context(), b, 4, rate)
 		time.Sleep(time.Second)
@@ -229,6 +231,7 @@ func TestExtremes(t *testing.T) {
 }
 
 func TestNodesWhoseAnswersComeLateStillGiveWay(t *testing.T) {
+	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {
 		var all []*member
 		for range 4 {

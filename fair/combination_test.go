@@ -124,6 +124,7 @@ func (l derivingLimiter) Take(ctx context.Context, n int) (int, error) {
 }
 
 func TestADerivedContextDoesNotChangeWhenAKeyIsForgotten(t *testing.T) {
+	testkit.Simulation(t)
 	type traceKey struct{}
 	for name, derive := range map[string]func(context.Context) (context.Context, context.CancelFunc){
 		"WithValue": func(ctx context.Context) (context.Context, context.CancelFunc) {

@@ -257,6 +257,7 @@ func TestLookupAllAndDelete(t *testing.T) {
 }
 
 func TestAKeyThatIsPausedFromOutsideIsKept(t *testing.T) {
+	testkit.Simulation(t)
 	for name, reach := range map[string]func(*table) throttle.Limiter{
 		"Lookup": func(k *table) throttle.Limiter { lim, _ := k.Lookup(0); return lim },
 		"All":    func(k *table) throttle.Limiter { return maps.Collect(k.All())[0] },

@@ -42,6 +42,7 @@ func TestConformanceOfAWrapperWithUnwrap(t *testing.T) {
 }
 
 func TestKeyedAsksTheLimiterInsideAWrapper(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		own := new(observer)
 		k := newTable(func() throttle.Limiter {
@@ -68,6 +69,7 @@ func TestKeyedAsksTheLimiterInsideAWrapper(t *testing.T) {
 }
 
 func TestAWrapperWithUnwrapSeesEveryByteAndKeepsItsBound(t *testing.T) {
+	testkit.Simulation(t)
 	const r = 100 * throttle.KB
 	synctest.Test(t, func(t *testing.T) {
 		total, own := newBucket(throttle.MB), &observer{Limiter: newBucket(r)}

@@ -55,6 +55,7 @@ func TestAWriterThatStaysAwayLongCatchesUpNothing(t *testing.T) {
 }
 
 func TestAShareThatWasLightForLongGetsNoBurst(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := fair.New(newBucket(throttle.MB))
 		bulk, s := start(t, share(g, 1), throttle.MiB, 0), share(g, 1)
@@ -126,6 +127,7 @@ func TestNothingIsReservedForLongForSharesThatLeft(t *testing.T) {
 }
 
 func TestTurnsAllowForARivalThatOftenWaitsForItsOwnLimit(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := fair.New(newBucket(throttle.MB))
 		rival := throttle.Chain(newBucket(600*throttle.KB), share(g, 5))
@@ -262,6 +264,7 @@ func TestTurnsReturnToTheirFloorOnceMessagesEnd(t *testing.T) {
 
 // The writers need some 100 ms to spend a budget, and the parent makes nobody wait meanwhile.
 func TestABudgetThatTakesLongToSpendIsDividedByWeight(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := fair.New(testkit.Must(period.New(throttle.MB, period.WithPeriod(time.Second))))
 		slow, fast := start(t, share(g, 1), 1000, 200*time.Microsecond), start(t, share(g, 1), 10_000, time.Millisecond)
@@ -272,6 +275,7 @@ func TestABudgetThatTakesLongToSpendIsDividedByWeight(t *testing.T) {
 
 // An inner group gets less than the rate that its parent reports, even while it is busy.
 func TestAWriterThatRestsKeepsItsPartInAnInnerGroup(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		outer := fair.New(newBucket(50*throttle.MB, bucket.WithBurst(2048)))
 		start(t, share(outer, 1), throttle.MiB, 0)

@@ -177,6 +177,7 @@ func TestWhatIsLeftGoesToTheOthers(t *testing.T) {
 }
 
 func TestLightSharesDoNotWaitForEachOthersParts(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g, longest := fair.New(newBucket(throttle.MB)), make([]time.Duration, 200)
 		start(t, share(g, 1), 200, 0)
@@ -198,6 +199,7 @@ func TestLightSharesDoNotWaitForEachOthersParts(t *testing.T) {
 }
 
 func TestAShareThatIsAloneGetsTheSavedBurstAndOwesNothing(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := fair.New(newBucket(throttle.MB))
 		time.Sleep(time.Second)
@@ -209,6 +211,7 @@ func TestAShareThatIsAloneGetsTheSavedBurstAndOwesNothing(t *testing.T) {
 }
 
 func TestAnUrgentWriteWaitsAboutOneChunk(t *testing.T) {
+	testkit.Simulation(t)
 	for _, bulk := range []int{1, 20} {
 		synctest.Test(t, func(t *testing.T) {
 			g, want := fair.New(newBucket(10*throttle.MB)), map[*stream]float64{}
@@ -254,6 +257,7 @@ func TestTenantsThenConnections(t *testing.T) {
 }
 
 func TestMoreStreamsBuyAShareNoMore(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := fair.New(newBucket(throttle.MB))
 		greedy := share(g, 1)

@@ -181,6 +181,7 @@ func TestAMemberThatRunsLateKeepsItsShare(t *testing.T) {
 }
 
 func TestLightMembersCostABusyOneLittle(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		path := newPath(t)
 		lim := open(t, path, rate)
@@ -196,6 +197,7 @@ func TestLightMembersCostABusyOneLittle(t *testing.T) {
 }
 
 func TestMembersThatSlowDownDoNotKeepTheirLeases(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		path := newPath(t)
 		var members []*local.Limiter

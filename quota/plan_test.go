@@ -107,6 +107,7 @@ func TestPeriodsFollowTheCalendar(t *testing.T) {
 
 // These zones change their clocks at midnight, or by half an hour.
 func TestAYearHasOnePeriodForEachDay(t *testing.T) {
+	testkit.Simulation(t)
 	for _, zone := range []string{"America/Santiago", "America/Havana", "Asia/Beirut", "Atlantic/Azores", "Australia/Lord_Howe"} {
 		p, ends := plan("1/day TZ="+zone), map[int64]bool{}
 		for at := date("2026-01-01 00:00 +0000"); at.Year() == 2026; at = at.Add(30 * time.Minute) {
