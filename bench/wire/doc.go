@@ -9,7 +9,7 @@
 //	sender <--       router (TUN delay)      <-- receiver
 //
 // An upload limits the sender's writes, and a download limits the receiver's reads. The namespaces have no names, so
-// they end with the process. It needs Linux, root, /dev/net/tun, ip and tc.
+// they end with the process. It needs Linux, root, /dev/net/tun, ip, tc and chrt.
 //
 // The figures are:
 //

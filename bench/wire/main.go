@@ -32,6 +32,7 @@ func main() {
 		if err := checkRequirements(); err != nil {
 			log.Fatal(err)
 		}
+		keepCoresAwake()
 	}
 	if *plotData {
 		printPlotData(who)

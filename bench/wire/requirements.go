@@ -22,9 +22,9 @@ func checkRequirements() error {
 	} else {
 		_ = tun.Close()
 	}
-	for _, program := range []string{"ip", "tc"} {
+	for program, from := range map[string]string{"ip": "iproute2", "tc": "iproute2", "chrt": "util-linux"} {
 		if _, err := exec.LookPath(program); err != nil {
-			missing = append(missing, fmt.Errorf("this needs %s, from iproute2: %w", program, err))
+			missing = append(missing, fmt.Errorf("this needs %s, from %s: %w", program, from, err))
 		}
 	}
 	return errors.Join(missing...)

@@ -33,7 +33,7 @@ func Receiving(c syscall.Conn, source Source) *Shaper {
 	if r == nil {
 		return nil
 	}
-	return newShaper(r, source)
+	return newReceivingShaper(r, source)
 }
 
 // Writing returns a Shaper for writes to a regular file, or nil if c is none or its writeback cannot be started.

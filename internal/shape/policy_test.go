@@ -239,11 +239,14 @@ func TestASurplusIsDrainedWithRoomToSpare(t *testing.T) {
 		r.adjust(megabyte, steady(megabyte))
 	}
 	testkit.Near(t, "window", m.window(), 150_000, 0)
-	testkit.Near(t, "clamp", m.options[windowClamp], 15_000, 0.001)
+	testkit.Near(t, "clamp", m.options[windowClamp], 22_500, 0.001)
 	m.waiting = 50_000
 	r.adjust(megabyte, steady(megabyte))
 	testkit.Near(t, "window afterwards", m.window(), 60_000, 0.001)
-	testkit.Near(t, "clamp afterwards", m.options[windowClamp], 120_000, 0.001)
+	testkit.Near(t, "clamp while the reader has bytes in store", m.options[windowClamp], 33_000, 0.001)
+	m.waiting = 10_000
+	r.adjust(megabyte, steady(megabyte))
+	testkit.Near(t, "clamp when it has few", m.options[windowClamp], 120_000, 0.001)
 }
 
 func TestABurstWithinTheLimitIsNoSurplus(t *testing.T) {
@@ -252,7 +255,7 @@ func TestABurstWithinTheLimitIsNoSurplus(t *testing.T) {
 	r.adjust(3*megabyte, steady(3*megabyte))
 	m.waiting = 150_000
 	r.adjust(3*megabyte, traffic{bytes: 4000, elapsed: 25 * ms})
-	testkit.Near(t, "clamp", m.options[windowClamp], 2*179_000, 0.001)
+	testkit.Near(t, "clamp", m.options[windowClamp], 99_000, 0.001) // the whole limit, however little was read
 }
 
 func TestABufferThatGrewBeyondRmemMax(t *testing.T) {
@@ -279,7 +282,7 @@ func TestABufferThatGrewBeyondRmemMax(t *testing.T) {
 		}
 		m.waiting = megabyte
 		for range 20 {
-			wantUncut(t, m, r.adjust(megabyte, steady(megabyte)), 15_000)
+			wantUncut(t, m, r.adjust(megabyte, steady(megabyte)), 22_500)
 		}
 		m.waiting = 1
 		for range 4 {
@@ -298,7 +301,7 @@ func TestABufferThatGrewBeyondRmemMax(t *testing.T) {
 			}
 		}
 		m.waiting = megabyte
-		wantUncut(t, m, r.adjust(megabyte, steady(megabyte)), 15_000)
+		wantUncut(t, m, r.adjust(megabyte, steady(megabyte)), 22_500)
 	})
 	t.Run("is left to the kernel under a limit that needs it", func(t *testing.T) {
 		m, r := start()

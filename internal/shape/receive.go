@@ -23,8 +23,16 @@ const (
 	// shrinkPart is how many bytes must be read for the window to shrink by one. The kernel drops what it has promised
 	// room for if the buffer shrinks faster than it is emptied, and its buffer is twice the window.
 	shrinkPart = 4
-	// surplusPart divides the window while the buffer holds too much, which lets in half of the rate.
-	surplusPart = 4
+	// rampFactor multiplies a window that binds. A sender in slow start doubles its own in each round trip, and hears of
+	// ours one round trip late.
+	rampFactor = 4
+	// longPath is the round trip from which that is done. On a shorter path the window grows soon enough anyway, and
+	// many connections that start together would fill the link's queue.
+	longPath = 75 * time.Millisecond
+	// surplusPace is the part of the rate that is let in while the buffer holds too much. The rest empties it.
+	surplusPace = 0.9
+	// refillPace is the multiple of the limit that is let in while the reader has bytes in store.
+	refillPace = 1.1
 )
 
 // A receiver sizes the receive buffer to twice the connection's bandwidth-delay product. The sender can then run ahead
@@ -81,11 +89,22 @@ func setLock(s socket, lock bool) bool {
 // interval is at least a round trip, since a window arrives in one burst.
 func (r *receiver) interval() time.Duration { return max(minInterval, r.rtt) }
 
+// windowBinds reports whether the window is about to hold back a far sender that the limit does not: half of it has
+// arrived within a round trip.
+func (r *receiver) windowBinds(recent traffic) bool {
+	inRoundTrip := float64(recent.bytes) * min(1, float64(r.rtt)/float64(recent.elapsed+1))
+	return r.rtt >= longPath && !recent.atLimit && r.window > 0 && inRoundTrip > float64(r.window)/2
+}
+
 func (r *receiver) adjust(limit int64, recent traffic) bool {
 	info, ok := r.info()
 	if limit == facts.Unlimited || !ok {
 		r.handBack(0)
 		return false
+	}
+	binds := r.windowBinds(recent)
+	if binds {
+		recent.elapsed = max(recent.elapsed, r.rtt) // the rest of the round trip will bring nothing
 	}
 	r.measure(limit, recent, info)
 	present := r.window
@@ -96,13 +115,20 @@ func (r *receiver) adjust(limit int64, recent traffic) bool {
 	r.largest = max(r.largest, present)
 	r.widest = max(r.widest, present)
 	least, wanted := r.leastWindow(info), r.windowFor(r.rate)
+	whole := max(least, r.windowFor(float64(limit))) // unlike wanted, it does not dip between two bursts
+	if binds && !info.queueing() {
+		wanted = max(wanted, min(whole, rampFactor*present))
+	}
 	window := max(wanted, least, present-int(min(recent.bytes/shrinkPart, int64(present))))
 	clamp, unread := 2*window, r.unread()
-	whole := max(least, r.windowFor(float64(limit))) // unlike wanted, it does not dip between two bursts
-	if unread > 2*whole {
+	switch {
+	case unread > 2*whole:
 		// The buffer holds bytes from a higher limit. It must not be filled to the last byte: small packets need more room
 		// than the kernel expects, so it would drop them, and the sender would back off for many seconds.
-		window, clamp = max(window, min(present, unread)), max(least, wanted/surplusPart)
+		window, clamp = max(window, min(present, unread)), max(least, int(surplusPace*r.rate*r.rtt.Seconds()))
+	case unread > whole/4:
+		// On a long path the buffer holds most of a second, and filling it at once would put twice the limit on the wire.
+		clamp = min(clamp, max(least, int(refillPace*float64(whole)/2)))
 	}
 	oversized := present > r.maxWindow || r.oversized && unread > r.maxWindow
 	switch {

@@ -1,7 +1,7 @@
 // Package shape makes the Linux kernel keep a limit too, on a TCP socket or a regular file. docs/wire.md gives the
 // reason for each option.
 //
-// A Shaper acts only inside the calls of its stream, so it needs no goroutine. It ignores every failure: the wrapper
+// A Shaper acts only inside the calls of its stream, so it needs no goroutine and no Close. It ignores every failure: the wrapper
 // keeps the limit anyway, and the stream's own next call reports a socket that is closed.
 package shape
 
@@ -13,6 +13,9 @@ import (
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/interrupt"
 )
+
+// longWait is when a wait for the limiter counts as long. A turn in a crowd comes sooner.
+const longWait = 200 * time.Millisecond
 
 // A policy sets the options of one direction of a stream. It has no lock and reads no clock.
 type policy interface {
@@ -51,11 +54,21 @@ type Shaper struct {
 	since   time.Time
 	recent  traffic
 	spacing spacing
+
+	receiver *receiver // the policy, if it is one; only then is there an alarm
+	alarm    clock.Alarm
+	waiting  int // calls between BeginWait and EndWait
 }
 
 func newShaper(p policy, source Source) *Shaper {
 	s := &Shaper{source: source, policy: p, since: clock.Now()}
 	s.Before()
+	return s
+}
+
+func newReceivingShaper(r *receiver, source Source) *Shaper {
+	s := newShaper(r, source)
+	s.receiver, s.alarm = r, clock.NewAlarm(s.renewInWait)
 	return s
 }
 
@@ -84,6 +97,43 @@ func (s *Shaper) Before() {
 	}
 }
 
+// BeginWait and EndWait enclose a wait for the limiter. A pause or a deep cut makes that wait long, and the peer would
+// meanwhile go on at the old rate until the receive buffer is full. So the options are also renewed once in a long wait.
+func (s *Shaper) BeginWait() {
+	if s != nil && s.receiver != nil {
+		s.countWaits(1)
+	}
+}
+
+// EndWait follows BeginWait.
+func (s *Shaper) EndWait() {
+	if s != nil && s.receiver != nil {
+		s.countWaits(-1)
+	}
+}
+
+func (s *Shaper) countWaits(change int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting += change; s.waiting == 0 {
+		s.alarm.Stop()
+	} else if s.limit != facts.Unlimited {
+		s.alarm.Set(longWait)
+	}
+}
+
+func (s *Shaper) renewInWait() {
+	state := s.source.State()
+	if state.Paused {
+		state.KnownRate = 1
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting > 0 && state.KnownRate < s.limit {
+		s.renew(state, 0)
+	}
+}
+
 // BeforeWrite is Before for a call that has n bytes in hand. On a sending socket it also waits until they are due, or
 // until ctx ends.
 func (s *Shaper) BeforeWrite(ctx *interrupt.Context, n int) {
@@ -103,9 +153,14 @@ func (s *Shaper) BeforeWrite(ctx *interrupt.Context, n int) {
 
 // step adjusts the options if it is time to, and returns how long a write of next bytes has to wait.
 func (s *Shaper) step(state facts.State, next int) time.Duration {
-	limit := state.KnownRate
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.renew(state, next)
+}
+
+// renew is step with the mutex held.
+func (s *Shaper) renew(state facts.State, next int) time.Duration {
+	limit := state.KnownRate
 	if limit == facts.Unlimited && s.limit == limit {
 		return 0
 	}
@@ -116,7 +171,7 @@ func (s *Shaper) step(state facts.State, next int) time.Duration {
 	// A period limiter spends its whole budget in a moment, so also adjust after two intervals' worth of bytes.
 	interval := s.policy.interval()
 	spent := float64(s.recent.bytes+int64(next)) >= 2*float64(limit)*interval.Seconds()
-	if changed || spent || s.recent.elapsed >= interval {
+	if changed || spent || s.recent.elapsed >= interval || s.receiver != nil && s.receiver.windowBinds(s.recent) {
 		s.kept = s.policy.adjust(limit, s.recent)
 		s.limit, s.waits, s.since, s.recent = limit, state.Waits, now, traffic{}
 	}

@@ -1,7 +1,9 @@
 package shape
 
 import (
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/throttle/throttle/internal/facts"
@@ -41,4 +43,58 @@ func TestANewShaper(t *testing.T) {
 		newShaper(newSender(m, false), fixedLimit(1))
 		testkit.Near(t, "pace", m.options[maxPacingRate], 128<<10, 0)
 	})
+}
+
+// A steeredLimit is a limit that a test changes while a Shaper's alarm may read it.
+type steeredLimit struct{ atomic.Pointer[facts.State] }
+
+func (l *steeredLimit) State() facts.State { return *l.Load() }
+
+func TestALongWaitHoldsThePeerBack(t *testing.T) {
+	for name, c := range map[string]struct {
+		then    facts.State
+		waiting bool
+		clamp   int
+	}{
+		"in a pause":                {facts.State{KnownRate: megabyte, Paused: true}, true, firstWindow},
+		"after a deep cut":          {facts.State{KnownRate: 1}, true, firstWindow},
+		"but not at the same limit": {facts.State{KnownRate: megabyte}, true, 33_000},
+		"nor once it is over":       {facts.State{KnownRate: 1}, false, 33_000},
+	} {
+		testkit.Virtual(t, name, func(t *testing.T) {
+			m, limit := newModel(), new(steeredLimit)
+			m.waiting = 50_000
+			limit.Store(&facts.State{KnownRate: megabyte})
+			s := newReceivingShaper(newReceiver(m, smallRmem), limit)
+			s.BeginWait()
+			if limit.Store(&c.then); !c.waiting {
+				s.EndWait()
+			}
+			time.Sleep(300 * ms)
+			synctest.Wait()
+			testkit.Near(t, "clamp", m.options[windowClamp], c.clamp, 0.001)
+		})
+	}
+}
+
+func TestTheWindowKeepsAheadOfSlowStartOnALongPath(t *testing.T) {
+	for name, c := range map[string]struct {
+		minRTT, rtt time.Duration
+		want        int
+	}{
+		"at once":                   {200 * ms, 200 * ms, 4 * firstWindow},
+		"unless a queue is growing": {200 * ms, 300 * ms, 2 * 4000 * 205 / 200},
+		"a short path waits":        {25 * ms, 25 * ms, firstWindow},
+	} {
+		testkit.Virtual(t, name, func(t *testing.T) {
+			m := newModel()
+			m.minRTT, m.receiveRTT = c.minRTT, c.rtt
+			shrinkFirstWindow(m)
+			s := newReceivingShaper(newReceiver(m, smallRmem), fixedLimit(10*megabyte))
+			time.Sleep(ms)
+			s.After(4000)
+			s.Before()
+			testkit.Near(t, "window", m.window(), c.want, 0.001)
+		})
+	}
 }

@@ -35,3 +35,7 @@ type tcpInfo struct {
 	minRTT                      time.Duration
 	receiveRTT                  time.Duration // the receiver's own estimate, which includes the queues on the path
 }
+
+// queueing reports whether the round trip has grown by more than a quarter, so that more bytes would only lengthen a
+// queue on the path.
+func (i tcpInfo) queueing() bool { return i.receiveRTT > i.minRTT+i.minRTT/4 }

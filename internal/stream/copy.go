@@ -143,7 +143,9 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 		c.otherEnd.AwaitRoom()
 		c.otherEnd.BeforeWrite(c.flow.stop.Context(), n)
 		c.otherEnd.After(n)
+		c.otherEnd.BeginWait()
 		written, err = c.write(p[:n])
+		c.otherEnd.EndWait()
 		if written != n {
 			written, err = shortWrite(written, n, err)
 		}

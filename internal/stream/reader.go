@@ -61,7 +61,10 @@ func (r *Reader) readTimed(p []byte, to traits) (int, error) {
 // readPart reads into as much of p as one call may move, and pays. It times the call only if p is more than a chunk.
 func (f *flow) readPart(read func([]byte) (int, error), p []byte, to traits) (n int, watch stopwatch, err error) {
 	f.spendOpening(0)
-	if _, err := f.take(f.stop.Context(), 0); err != nil { // waits out a pause and unpaid charges
+	f.shaper.BeginWait()
+	_, err = f.take(f.stop.Context(), 0) // waits out a pause and unpaid charges
+	f.shaper.EndWait()
+	if err != nil {
 		return 0, watch, err
 	}
 	step, size := f.chunk(), len(p)
@@ -89,6 +92,8 @@ func (f *flow) readPart(read func([]byte) (int, error), p []byte, to traits) (n 
 // pay waits for n bytes that were read, in steps. If the wait is cut short, the limiter is charged the rest: a debt
 // kept in the wrapper would vanish with it.
 func (f *flow) pay(n, step int) error {
+	f.shaper.BeginWait()
+	defer f.shaper.EndWait()
 	f.spendOpening(n)
 	ctx := f.stop.Context()
 	for n > 0 {

@@ -77,7 +77,11 @@ func (z *zeroCopy) move() (int64, error) {
 		z.otherEnd.AwaitRoom()
 	}
 	z.flow.spendOpening(z.ready)
+	z.flow.shaper.BeginWait()
+	z.otherEnd.BeginWait()
 	granted, watch, err := z.flow.prepay(ctx, z.ready, z.to)
+	z.flow.shaper.EndWait()
+	z.otherEnd.EndWait()
 	if err != nil {
 		return 0, err
 	}
