@@ -85,6 +85,7 @@ plots:
 
 plot-wire:
 	data=$$(go -C bench run ./wire -plot) && echo "$$data" | go -C bench run ./plot wire ../docs/wire.png
+	data=$$(go -C bench run ./wire -plot nice) && echo "$$data" | go -C bench run ./plot nice ../docs/nice.png
 
 dist:
 	scripts/with-newest sh -ec 'for p in $(PLATFORMS); do \

@@ -1,6 +1,6 @@
 // Plot draws a picture for the docs from the table that a real run prints on its standard input.
 //
-//	plot backpressure|collapse|shape|wire FILE.png
+//	plot backpressure|collapse|nice|shape|wire FILE.png
 package main
 
 import (
@@ -22,11 +22,13 @@ import (
 
 type table [][]string
 
-var pictures = map[string]func(table) [][]*plot.Plot{"backpressure": backpressure, "collapse": collapse, "shape": shape, "wire": wire}
+var pictures = map[string]func(table) [][]*plot.Plot{
+	"backpressure": backpressure, "collapse": collapse, "nice": nice, "shape": shape, "wire": wire,
+}
 
 func main() {
 	if len(os.Args) != 3 || pictures[os.Args[1]] == nil {
-		log.Fatal("usage: plot backpressure|collapse|shape|wire FILE.png < TABLE")
+		log.Fatal("usage: plot backpressure|collapse|nice|shape|wire FILE.png < TABLE")
 	}
 	var rows table
 	for in := bufio.NewScanner(os.Stdin); in.Scan(); {
@@ -90,14 +92,28 @@ func wire(rows table) [][]*plot.Plot {
 	received.Title.Text = "16 downloads share 100 kB/s"
 	delay.Title.Text = "16 downloads share 1 MB/s, 80% of a link"
 	for color, name := range []string{"x/time", "shaped", "unshaped"} {
-		of := func(panel string) table {
-			return slices.DeleteFunc(slices.Clone(rows), func(r []string) bool { return r[0] != panel || r[1] != name })
-		}
-		received.Legend.Add(name, line(received, of("received"), 2, 3, color))
-		line(delay, of("delay"), 2, 3, color)
+		received.Legend.Add(name, line(received, rows.of("received", name), 2, 3, color))
+		line(delay, rows.of("delay", name), 2, 3, color)
 	}
 	received.Y.Max *= 1.15 // leaves room for the legend
 	return [][]*plot.Plot{{received, delay}}
+}
+
+// nice reads rows as wire does.
+func nice(rows table) [][]*plot.Plot {
+	rate, delay := panel("", "received, MB/s"), panel("seconds", "a neighbour's extra delay, ms")
+	rate.Title.Text = "An upload under nice, and a cubic flow from 12 to 27 s, on a link of 2.5 MB/s"
+	for color, name := range []string{"cubic", "nice"} {
+		rate.Legend.Add(name, line(rate, rows.of("rate", name), 2, 3, color))
+	}
+	rate.Y.Max *= 1.3 // leaves room for the legend
+	line(delay, rows.of("delay", "neighbour"), 2, 3, 2)
+	return [][]*plot.Plot{{rate}, {delay}}
+}
+
+// of returns the rows that begin with a panel and a name.
+func (t table) of(panel, name string) table {
+	return slices.DeleteFunc(slices.Clone(t), func(r []string) bool { return r[0] != panel || r[1] != name })
 }
 
 func panel(x, y string) *plot.Plot {

@@ -6,8 +6,10 @@ import (
 	"bytes"
 	"errors"
 	"log"
+	"math/rand/v2"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,10 +22,11 @@ const (
 	maxDelayed = 1 << 14 // packets
 )
 
-// A delayLine is a TUN device that returns each packet after a fixed time. Not every kernel has netem.
+// A delayLine is a TUN device that returns each packet after a time. Not every kernel has netem.
 type delayLine struct {
 	tun     *os.File
 	running sync.WaitGroup
+	added   atomic.Int64 // to the delay of every packet from now on
 }
 
 type delayedPacket struct {
@@ -31,7 +34,7 @@ type delayedPacket struct {
 	data []byte
 }
 
-func newDelayLine(ns namespace, delay time.Duration) *delayLine {
+func newDelayLine(ns namespace, delay, jitter time.Duration) *delayLine {
 	d := new(delayLine)
 	ns.do(func() {
 		fd := testkit.Must(unix.Open(tunPath, unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0))
@@ -40,22 +43,38 @@ func newDelayLine(ns namespace, delay time.Duration) *delayLine {
 		testkit.OK(unix.IoctlIfreq(fd, unix.TUNSETIFF, request))
 		d.tun = os.NewFile(uintptr(fd), tunPath)
 	})
-	packets := make(chan delayedPacket, maxDelayed)
-	d.running.Go(func() { d.collect(packets, delay) })
-	d.running.Go(func() { d.release(packets) })
+	// The first line is for the usual hosts, and there is one more for each distant host.
+	lines := make([]chan delayedPacket, 1+len(distances))
+	for i := range lines {
+		lines[i] = make(chan delayedPacket, maxDelayed)
+		d.running.Go(func() { d.release(lines[i]) })
+	}
+	d.running.Go(func() { d.collect(lines, delay, jitter) })
 	return d
 }
 
-func (d *delayLine) collect(packets chan<- delayedPacket, delay time.Duration) {
-	defer close(packets)
-	buf := make([]byte, mtu)
-	for {
+// collect draws a new jitter every 10 ms. Packets stay in order, so one for each would soon add up to the largest.
+func (d *delayLine) collect(lines []chan delayedPacket, delay, jitter time.Duration) {
+	var drawn time.Duration
+	var drawnAt time.Time
+	for buf := make([]byte, mtu); ; {
 		n, err := d.tun.Read(buf)
 		if err != nil {
 			mustBeClosed(err)
-			return
+			break
 		}
-		packets <- delayedPacket{time.Now().Add(delay), bytes.Clone(buf[:n])}
+		now := time.Now()
+		if jitter > 0 && now.Sub(drawnAt) >= 10*time.Millisecond {
+			drawn, drawnAt = rand.N(jitter), now
+		}
+		line, wait := distantHostOf(buf[:n]), delay
+		if line > 0 {
+			wait = distances[line-1]
+		}
+		lines[line] <- delayedPacket{now.Add(wait + drawn + time.Duration(d.added.Load())), bytes.Clone(buf[:n])}
+	}
+	for _, line := range lines {
+		close(line)
 	}
 }
 

@@ -1,7 +1,8 @@
 // Wire measures what a limit does to the network and to the disk: with throttle.WithShaping, without it, and with
-// golang.org/x/time/rate. It prints Markdown tables, or with -plot the data for docs/wire.png.
+// golang.org/x/time/rate. It prints Markdown tables, or with -plot the data for docs/wire.png. The
+// scenarios whose names begin with "nice" measure that package, and -plot nice prints the data for docs/nice.png.
 //
-//	wire [-only CONTENDER] [-listen] [-cc NAME] [-dir DIR] [-seed N] [-plot] [SCENARIO]...
+//	wire [-only CONTENDER] [-listen] [-cc NAME] [-dir DIR] [-rows REGEXP] [-seed N] [-plot] [SCENARIO]...
 //
 // Every trial has three network namespaces of its own, joined by veth pairs:
 //

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -50,20 +51,24 @@ func (t *transfer) longestGap(from time.Duration) figure {
 	return figure{"longest gap in reads, " + t.span(from), milliseconds(t.reads.longestGap(from, t.end))}
 }
 
-// delay leaves out lost packets, which probesLost counts.
 func (t *transfer) delay(percentile int, from time.Duration) figure {
 	name := fmt.Sprintf("neighbour's delay, p%d, %s", percentile, t.span(from))
+	return figure{name, delayOf(t.probes, percentile, from, math.MaxInt64)}
+}
+
+// delayOf leaves out lost packets, which probesLost counts.
+func delayOf(probes []probe, percentile int, from, to time.Duration) string {
 	var delays []time.Duration
-	for _, p := range t.probes {
-		if p.sent >= from && !p.lost {
+	for _, p := range probes {
+		if p.sent >= from && p.sent < to && !p.lost {
 			delays = append(delays, p.delay)
 		}
 	}
 	if len(delays) == 0 {
-		return figure{name, "all lost"}
+		return "all lost"
 	}
 	slices.Sort(delays)
-	return figure{name, milliseconds(delays[len(delays)*percentile/100])}
+	return milliseconds(delays[len(delays)*percentile/100])
 }
 
 func (t *transfer) probesLost() figure {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"regexp"
 	"runtime"
 	"slices"
 )
@@ -17,6 +18,7 @@ var (
 	congestion = flag.String("cc", "cubic", "the congestion control `algorithm`")
 	diskDir    = flag.String("dir", os.TempDir(), "a `directory` on a disk, for the disk scenario")
 	plotData   = flag.Bool("plot", false, "print the data for the plot instead of the tables")
+	rowPattern = flag.String("rows", "", "run only the rows whose names match a `regexp`")
 	seed       = flag.Uint64("seed", 1, "the `number` that chooses the sequences of the changes scenario")
 )
 
@@ -34,13 +36,26 @@ func main() {
 		}
 		keepCoresAwake()
 	}
-	if *plotData {
+	switch {
+	case *plotData && slices.Equal(flag.Args(), []string{"nice"}):
+		printNicePlotData()
+		return
+	case *plotData:
 		printPlotData(who)
 		return
 	}
 	fmt.Printf("Congestion control is %s, and the round trip %v unless stated. ", *congestion, usualRoundTrip)
 	fmt.Println("Traffic is TCP payload before the bottleneck, as a multiple of the limit.")
+	wanted, err := regexp.Compile(*rowPattern)
+	if err != nil {
+		log.Fatalf("-rows: %v", err)
+	}
 	for _, s := range chosen {
+		s.rows = slices.DeleteFunc(slices.Clone(s.rows), func(r row) bool { return !wanted.MatchString(r.name) })
+		if s.ownContender() {
+			printRows(s)
+			continue
+		}
 		printTable(s, who)
 	}
 }

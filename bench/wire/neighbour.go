@@ -25,7 +25,8 @@ type neighbour struct {
 	sending  sync.WaitGroup
 }
 
-func newNeighbour(n *network) *neighbour {
+// newNeighbour sends a packet after every one to five gaps.
+func newNeighbour(n *network, gap time.Duration) *neighbour {
 	const port = 9
 	ctx, cancel := context.WithCancel(context.Background())
 	nb := &neighbour{arrivals: map[uint32]time.Time{}, cancel: cancel}
@@ -42,7 +43,7 @@ func newNeighbour(n *network) *neighbour {
 		for i := uint32(0); ctx.Err() == nil; i++ {
 			testkit.Must(conn.Write(binary.BigEndian.AppendUint32(nil, i)))
 			// A fixed interval could fall in step with the limiter's grants.
-			time.Sleep(time.Millisecond + rand.N(4*time.Millisecond))
+			time.Sleep(gap + rand.N(4*gap))
 		}
 		testkit.OK(conn.Close())
 	})

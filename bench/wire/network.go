@@ -25,7 +25,14 @@ type route struct {
 	roundTrip time.Duration // zero for usualRoundTrip
 	link      throttle.Rate // of Ethernet frames through the bottleneck, or zero for none
 	queue     time.Duration // how much of the link's rate the bottleneck holds
+	jitter    time.Duration // the most that is added to the round trip at random
 	ipv6      bool
+}
+
+// payloadRate returns the TCP payload that the bottleneck carries in full frames.
+func (r route) payloadRate() throttle.Rate {
+	const tcpIPHeaders = 52
+	return r.link * (mtu - tcpIPHeaders) / (mtu + ethernetHeader)
 }
 
 type host struct {
@@ -53,7 +60,7 @@ func newNetwork(r route) *network {
 		router:   testkit.Must(newNamespace()),
 	}
 	n.setSysctls(r.ipv6)
-	n.delay = newDelayLine(n.router, cmp.Or(r.roundTrip, usualRoundTrip))
+	n.delay = newDelayLine(n.router, cmp.Or(r.roundTrip, usualRoundTrip), r.jitter)
 
 	for device, h := range map[string]host{fromSender: n.sender, toReceiver: n.receiver} {
 		gateway := h.addr.Next()

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"strings"
 	"time"
 
 	"github.com/throttle/throttle"
@@ -19,6 +20,9 @@ type scenario struct {
 	atOnce      int // trials side by side: few if they need much CPU time or fine timing
 	rows        []row
 }
+
+// ownContender reports whether the rows bring their limiter with them.
+func (s scenario) ownContender() bool { return strings.HasPrefix(s.name, "nice") }
 
 // A row is one trial, which is made for each contender. It returns no figures if the contender lacks the feature.
 type row struct {
@@ -56,6 +60,9 @@ var scenarios = []scenario{
 		{"upload, 200 ms", far(upload, route{roundTrip: 200 * ms})},
 		{"download, 200 ms, IPv6", far(download, route{roundTrip: 200 * ms, ipv6: true})},
 	}},
+	{"nice", "One transfer with package nice and no ceiling, and a 200 ms queue", 12, niceRows(250*kB, 2500*kB)},
+	{"nice-fast", "The same on a faster link", 3, niceRows(25 * mB)},
+	{"nice-cases", "The same at 2.5 MB/s and 25 ms, with one thing changed", 14, niceCases()},
 	{"disk", "A copy to a file", 1, []row{{"15 MB/s", copyToFile(15 * mB)}}},
 }
 

@@ -33,6 +33,22 @@ func printTable(s scenario, who []contender) {
 	}
 }
 
+// printRows prints a scenario that has one contender, with a line for each row.
+func printRows(s scenario) {
+	fmt.Printf("\n### %s: %s\n\n", s.name, s.about)
+	for i, results := range runTrials(s, []contender{{}}) {
+		names, values := []string{"Case"}, []string{s.rows[i].name}
+		for _, f := range results[0] {
+			names, values = append(names, f.name), append(values, f.value)
+		}
+		if i == 0 {
+			printCells(names)
+			fmt.Printf("|%s\n", strings.Repeat("---|", len(names)))
+		}
+		printCells(values)
+	}
+}
+
 func printCells(cells []string) { fmt.Printf("| %s |\n", strings.Join(cells, " | ")) }
 
 // runTrials returns the figures by row, then by contender.

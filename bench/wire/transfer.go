@@ -60,7 +60,7 @@ func start(c contender, s setup) *transfer {
 	t.began = time.Now()
 	t.tap = newTap(t.network.router, t.began)
 	if s.neighbour {
-		t.prober = newNeighbour(t.network)
+		t.prober = newNeighbour(t.network, ms)
 	}
 	for _, conn := range t.receivers {
 		t.running.Go(func() { t.checkEnd(c, t.receive(conn)) })

@@ -82,9 +82,7 @@ func lift(c contender) []figure {
 	t.runUntil(2 * second)
 	t.setRate(throttle.Unlimited)
 	t.stopAt(5 * second)
-	// The most that can be reached is the payload that the link carries in full frames.
-	const tcpIPHeaders = 52
-	t.rate = t.link * (mtu - tcpIPHeaders) / (mtu + ethernetHeader)
+	t.rate = t.payloadRate()
 	return []figure{t.timeToRate(2 * second), t.reached(3 * second)}
 }
 

@@ -241,12 +241,12 @@ func TestASurplusIsDrainedWithRoomToSpare(t *testing.T) {
 	testkit.Near(t, "window", m.window(), 150_000, 0)
 	testkit.Near(t, "clamp", m.options[windowClamp], 22_500, 0.001)
 	m.waiting = 50_000
-	r.adjust(megabyte, steady(megabyte))
+	r.adjust(megabyte, traffic{bytes: megabyte, elapsed: time.Second, atLimit: true})
 	testkit.Near(t, "window afterwards", m.window(), 60_000, 0.001)
 	testkit.Near(t, "clamp while the reader has bytes in store", m.options[windowClamp], 33_000, 0.001)
-	m.waiting = 10_000
-	r.adjust(megabyte, steady(megabyte))
-	testkit.Near(t, "clamp when it has few", m.options[windowClamp], 120_000, 0.001)
+	m.waiting = 0
+	r.adjust(megabyte, traffic{bytes: megabyte, elapsed: time.Second, atLimit: true})
+	testkit.Near(t, "clamp when it has none", m.options[windowClamp], 120_000, 0.001)
 }
 
 func TestABurstWithinTheLimitIsNoSurplus(t *testing.T) {
@@ -255,7 +255,7 @@ func TestABurstWithinTheLimitIsNoSurplus(t *testing.T) {
 	r.adjust(3*megabyte, steady(3*megabyte))
 	m.waiting = 150_000
 	r.adjust(3*megabyte, traffic{bytes: 4000, elapsed: 25 * ms})
-	testkit.Near(t, "clamp", m.options[windowClamp], 99_000, 0.001) // the whole limit, however little was read
+	testkit.Near(t, "clamp", m.options[windowClamp], 2*179_000, 0.001)
 }
 
 func TestABufferThatGrewBeyondRmemMax(t *testing.T) {

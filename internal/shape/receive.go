@@ -126,7 +126,7 @@ func (r *receiver) adjust(limit int64, recent traffic) bool {
 		// The buffer holds bytes from a higher limit. It must not be filled to the last byte: small packets need more room
 		// than the kernel expects, so it would drop them, and the sender would back off for many seconds.
 		window, clamp = max(window, min(present, unread)), max(least, int(surplusPace*r.rate*r.rtt.Seconds()))
-	case unread > whole/4:
+	case unread > 0 && recent.atLimit:
 		// On a long path the buffer holds most of a second, and filling it at once would put twice the limit on the wire.
 		clamp = min(clamp, max(least, int(refillPace*float64(whole)/2)))
 	}

@@ -58,8 +58,8 @@ func TestALongWaitHoldsThePeerBack(t *testing.T) {
 	}{
 		"in a pause":                {facts.State{KnownRate: megabyte, Paused: true}, true, firstWindow},
 		"after a deep cut":          {facts.State{KnownRate: 1}, true, firstWindow},
-		"but not at the same limit": {facts.State{KnownRate: megabyte}, true, 33_000},
-		"nor once it is over":       {facts.State{KnownRate: 1}, false, 33_000},
+		"but not at the same limit": {facts.State{KnownRate: megabyte}, true, 128 << 10},
+		"nor once it is over":       {facts.State{KnownRate: 1}, false, 128 << 10},
 	} {
 		testkit.Virtual(t, name, func(t *testing.T) {
 			m, limit := newModel(), new(steeredLimit)

@@ -19,13 +19,32 @@ var names = [...]struct{ level, number int }{
 	windowClamp:     {syscall.IPPROTO_TCP, syscall.TCP_WINDOW_CLAMP},
 }
 
-// rawInfo is struct tcp_info as far as tcpi_min_rtt, which Linux 4.6 added.
+// rawInfo is struct tcp_info as far as tcpi_rcv_ooopack, which Linux 5.4 added. An older kernel leaves the last fields
+// alone, and must reach tcpi_min_rtt, as Linux 4.6 does.
 type rawInfo struct {
 	syscall.TCPInfo
-	_               [4]uint64
-	_               [2]uint32
-	notSent, minRTT uint32
+	_                               [2]uint64
+	bytesAcked, bytesReceived       uint64
+	_, segmentsIn                   uint32
+	notSent, minRTT                 uint32
+	dataSegmentsIn, dataSegmentsOut uint32
+	_                               [16]uint32
+	outOfOrder                      uint32
 }
+
+// leastRTT returns the least round trip. A download may have only the sample of its handshake, which a queue has
+// lengthened, so the receiver's own estimate counts too. That can be short by a millisecond.
+func (i *rawInfo) leastRTT() time.Duration {
+	switch {
+	case i.minRTT == math.MaxUint32: // there has been no sample
+		return microseconds(i.Rcv_rtt)
+	case i.Rcv_rtt == 0:
+		return microseconds(i.minRTT)
+	}
+	return min(microseconds(i.minRTT), microseconds(i.Rcv_rtt)+time.Millisecond)
+}
+
+func microseconds(n uint32) time.Duration { return time.Duration(n) * time.Microsecond }
 
 // A kernelSocket is a socket that is reached through system calls. It is not safe for concurrent use.
 type kernelSocket struct {
@@ -83,19 +102,16 @@ func (s *kernelSocket) unread() int {
 }
 
 func (s *kernelSocket) info() (tcpInfo, bool) {
-	const size = uint32(unsafe.Sizeof(rawInfo{}))
-	s.size = size
-	if !s.do(sysGetsockopt, syscall.IPPROTO_TCP, syscall.TCP_INFO) || s.size < size {
+	const least = uint32(unsafe.Offsetof(rawInfo{}.dataSegmentsIn))
+	s.size = uint32(unsafe.Sizeof(rawInfo{}))
+	if !s.do(sysGetsockopt, syscall.IPPROTO_TCP, syscall.TCP_INFO) || s.size < least {
 		return tcpInfo{}, false
 	}
 	i := &s.rawInfo
-	if i.minRTT == math.MaxUint32 { // there has been no sample
-		i.minRTT = i.Rcv_rtt
-	}
 	return tcpInfo{
 		sendSegment: int(i.Snd_mss), receiveSegment: int(i.Rcv_mss), allowedSegment: int(i.Advmss),
 		unsent: int(i.notSent),
-		minRTT: time.Duration(i.minRTT) * time.Microsecond, receiveRTT: time.Duration(i.Rcv_rtt) * time.Microsecond,
+		minRTT: i.leastRTT(), receiveRTT: microseconds(i.Rcv_rtt),
 	}, true
 }
 

@@ -46,5 +46,8 @@ func (f *Flags) State() string {
 			parts = append(parts, name+": "+describeLimit(rate, IsPaused(lim), f.CountsLines))
 		}
 	}
+	if f.nice != nil {
+		parts = append(parts, f.nice.describe())
+	}
 	return strings.Join(parts, "; ")
 }

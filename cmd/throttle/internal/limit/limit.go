@@ -31,7 +31,7 @@ type Flags struct {
 	flags                 *pflag.FlagSet
 	rate, rateFile, burst string
 	period                time.Duration
-	noShaping             bool
+	noShaping, wantsNice  bool
 	share                 string
 	weight                int
 	quota                 quotaFlags
@@ -39,8 +39,9 @@ type Flags struct {
 	fallback  string
 	announcer *announcer
 	pause     reportedPause
-	file      *rateFile  // nil without --rate-file
-	started   []limitSet // for State
+	file      *rateFile     // nil without --rate-file
+	started   []limitSet    // for State
+	nice      *niceLimiters // nil without --nice
 }
 
 // Define adds the flags to a set.

@@ -24,18 +24,25 @@ func (f *Flags) StartCopy() (Limiter, error) {
 }
 
 // Totals are the limiters of a proxy's two directions.
-type Totals struct{ Up, Down Limiter }
+type Totals struct {
+	Up, Down Limiter
+	nice     *niceLimiters
+}
 
-// DefineTotals adds the flags that give each direction of a proxy a limit of its own.
+// DefineTotals adds the flags that only a proxy has.
 func (f *Flags) DefineTotals() {
 	f.flags.String("up", "", "the `limit` for what clients send, in place of -L")
 	f.flags.String("down", "", "the `limit` for what they receive, in place of -L")
+	f.flags.BoolVar(&f.wantsNice, "nice", false, "give way to other traffic on the link, with the limit as the ceiling")
 }
 
 // StartTotals starts the limiters of a proxy. It fails if Redis refuses them.
 func (f *Flags) StartTotals() (Totals, error) {
 	common, err := f.plan()
 	if err != nil {
+		return Totals{}, err
+	}
+	if f.nice, err = f.startNice(); err != nil {
 		return Totals{}, err
 	}
 	totals := map[string]Limiter{}
@@ -67,5 +74,5 @@ func (f *Flags) StartTotals() (Totals, error) {
 		return Totals{}, err
 	}
 	v, err := f.openVolume(false)
-	return Totals{meter(totals["up"], v), meter(totals["down"], v)}, err
+	return Totals{meter(totals["up"], v), meter(totals["down"], v), f.nice}, err
 }

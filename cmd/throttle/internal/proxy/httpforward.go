@@ -66,6 +66,7 @@ func (p *httpProxy) dialLimited(ctx context.Context, network, address string) (n
 	if err != nil {
 		return nil, err
 	}
+	p.totals.WatchTarget(target)
 	client, start := clientOf(ctx), time.Now()
 	up, down := p.limitsOf(client)
 	c := &targetConn{

@@ -49,6 +49,7 @@ Examples:
   throttle proxy --listen 8080 --to 80 --down 1.5Mbit --up 750kbit
   throttle proxy --listen 0.0.0.0:9000 --to store:9000 -L 100MB --client 10MB
   throttle proxy -L 1M -- git clone https://example.com/big.git
+  throttle proxy --nice -- restic backup ~
   ssh -o ProxyCommand='throttle proxy --stdio --to %%h:%%p -L 1M' backup
 `
 

@@ -62,9 +62,10 @@ type client struct {
 }
 
 func (m *Mode) newService(totals limit.Totals, clientRate throttle.Rate) *service {
+	up, down := totals.ForStreams()
 	s := &service{
 		limits: &m.limits, totals: totals,
-		up: perClient(totals.Up, clientRate), down: perClient(totals.Down, clientRate),
+		up: perClient(up, clientRate), down: perClient(down, clientRate),
 		log: slog.New(slog.DiscardHandler), slots: make(chan struct{}, m.maxConns), clients: map[net.Conn]*client{},
 		accepting:     outage{of: "accepting connections", say: console.Say},
 		tracksUploads: m.flags.NArg() > 0,
@@ -157,10 +158,21 @@ func (s *service) limitsOf(client net.Conn) (up, down throttle.Limiter) {
 	return s.up.Get(host), s.down.Get(host)
 }
 
+// isLocal reports whether the peer of c is on this machine.
+func isLocal(c net.Conn) bool {
+	own, peer := c.LocalAddr().(*net.TCPAddr), c.RemoteAddr().(*net.TCPAddr)
+	return peer.IP.IsLoopback() || peer.IP.Equal(own.IP)
+}
+
 // relay connects a client to its target until both have ended. It first sends early, which was already read from the client.
 func (s *service) relay(client, target *net.TCPConn, to string, early []byte) {
 	start := time.Now()
 	up, down := s.limitsOf(client)
+	if isLocal(target) && !isLocal(client) {
+		s.totals.WatchClient(client)
+	} else {
+		s.totals.WatchTarget(target)
+	}
 	r := &relay{client: newEnd(client, down, s.limits.Options()), target: newEnd(target, up, s.limits.Options())}
 	if s.tracksUploads {
 		r.upload = s.startUpload(client, client, to)

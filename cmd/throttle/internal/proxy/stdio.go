@@ -45,7 +45,9 @@ func (m *Mode) runStdio() error {
 	if err != nil {
 		return err
 	}
-	r := stdioRelay{target: c.(*net.TCPConn), totals: totals, opts: m.limits.Options()}
+	totals.WatchTarget(c)
+	r := stdioRelay{target: c.(*net.TCPConn), opts: m.limits.Options()}
+	r.up, r.down = totals.ForStreams()
 	signal.Ignore(syscall.SIGPIPE) // it would end the process before the limiters have given back what they hold
 	cause, err := r.run(programSignals())
 	if errors.Is(err, errNoReader) {
@@ -63,10 +65,10 @@ func (m *Mode) runStdio() error {
 
 // A stdioRelay copies between the standard streams and a target.
 type stdioRelay struct {
-	target  *net.TCPConn
-	totals  limit.Totals
-	opts    []throttle.Option
-	sendErr atomic.Pointer[error]
+	target   *net.TCPConn
+	up, down throttle.Limiter
+	opts     []throttle.Option
+	sendErr  atomic.Pointer[error]
 }
 
 // run returns when both directions have ended or one has failed, or with a signal that has cut them short.
@@ -97,7 +99,7 @@ func (r *stdioRelay) run(signals <-chan os.Signal) (cause os.Signal, err error) 
 
 // send copies standard input to the target, and half-closes that.
 func (r *stdioRelay) send() {
-	_, err := throttle.NewWriter(r.target, r.totals.Up, r.opts...).ReadFrom(os.Stdin)
+	_, err := throttle.NewWriter(r.target, r.up, r.opts...).ReadFrom(os.Stdin)
 	if err == nil {
 		flushOnClose(r.target)
 		err = r.target.CloseWrite()
@@ -115,7 +117,7 @@ func (r *stdioRelay) send() {
 
 // receive copies what the target sends to standard output, and closes that.
 func (r *stdioRelay) receive() error {
-	if _, err := throttle.NewWriter(os.Stdout, r.totals.Down, r.opts...).ReadFrom(r.target); err != nil {
+	if _, err := throttle.NewWriter(os.Stdout, r.down, r.opts...).ReadFrom(r.target); err != nil {
 		resetOnClose(r.target)
 		if errors.Is(err, syscall.EPIPE) {
 			return errNoReader
