@@ -116,7 +116,7 @@ func proxy(binary string, connections int) []float64 {
 	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
 	var addr string
 	for addr == "" && lines.Scan() {
-		_, _ = fmt.Sscanf(lines.Text(), "listening on %s", &addr)
+		_, _ = fmt.Sscanf(lines.Text(), "%s listening on %s", new(string), &addr) // after the time
 	}
 	tallies := make([]tally, connections)
 	for i := range tallies {

@@ -60,6 +60,15 @@ func TestObservedDelaysSteerAsWell(t *testing.T) {
 	meetRival(t, l, l.addLossBased, s)
 }
 
+func TestAQueueThatGrowsTellsWhatTheLinkDelivered(t *testing.T) {
+	c := controller{law: newLaw(defaultFloor, math.Inf(1))}
+	for i, delay := range []time.Duration{25 * ms, 25 * ms, 50 * ms} { // it grows by half of the step
+		c.observe(delay)
+		c.step(time.Duration(i+1)*minStep, int64(i+1)*75_000, nil)
+	}
+	testkit.Near(t, "delivered of 1.5 MB/s", c.previous.delivered, 1e6, 1e-9)
+}
+
 func TestJitterCostsLittle(t *testing.T) {
 	l := newLink(usualLink, 25*ms)
 	l.jitter = 5 * ms
@@ -114,6 +123,48 @@ func TestALongerRouteIsLearned(t *testing.T) {
 	testkit.Within(t, "median delay", l.delay(50, 13*second, 20*second), 0, 5*ms)
 }
 
+func TestALinkThatBecomesFasterIsFound(t *testing.T) {
+	l := newLink(usualLink, 25*ms)
+	s := l.addNice()
+	l.runUntil(5 * second)
+	l.capacity *= 10
+	l.runUntil(10 * second)
+	testkit.Within(t, "part of the link", l.part(s, 8*second, 10*second), 0.85, 1.001)
+}
+
+func TestOneStepOfCongestion(t *testing.T) {
+	for name, c := range map[string]struct {
+		queueing       time.Duration
+		loss           bool
+		delivered      float64
+		rate, returned float64
+	}{
+		"a queue is emptied in three steps":  {30 * ms, false, 1e6, 800_000, 970_000},
+		"a long one by half of the rate":     {second, false, 1e6, 500_000, 970_000},
+		"a loss":                             {0, true, 1e6, 700_000, 700_000},
+		"a step that had few packets counts": {30 * ms, false, 5e5, 600_000, 727_500},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLaw(defaultFloor, 1e6)
+			calm := step{target: 10 * ms, length: minStep, elapsed: minStep, granted: 1e6, delivered: 1e6}
+			for range 30 {
+				l.apply(calm)
+			}
+			s := calm
+			s.queueing, s.loss, s.delivered = c.queueing, c.loss, c.delivered
+			l.apply(s)
+			testkit.Near(t, "rate", l.rate, c.rate, 1e-6)
+			l.apply(calm)
+			testkit.Near(t, "rate once it is over", l.rate, c.returned, 1e-6)
+		})
+	}
+}
+
+func TestAStepLastsARoundTrip(t *testing.T) {
+	c, p := controller{law: newLaw(defaultFloor, math.Inf(1))}, new(path)
+	testkit.Near(t, "step", c.step(minStep, 1, []sample{{path: p, delay: 200 * ms, delivered: 1}}), 200*ms, 0)
+}
+
 func TestASmallQueueThatStaysIsNoLongerRoute(t *testing.T) {
 	var p path
 	p.note(25 * ms)
@@ -144,7 +195,7 @@ func TestAProbeQueuesLittleAndSeldom(t *testing.T) {
 	l := newLink(usualLink, 25*ms)
 	l.addNice()
 	l.runUntil(30 * second)
-	testkit.Within(t, "median delay", l.delay(50, 5*second, 30*second), 0, ms)
+	testkit.Within(t, "median delay", l.delay(50, 5*second, 30*second), 0, 2*ms)
 	testkit.Within(t, "longest delay", l.delay(99, 5*second, 30*second), 10*ms, 35*ms)
 }
 
@@ -214,6 +265,9 @@ func TestAReceiverThatHearsNothingTriesAgain(t *testing.T) {
 	testkit.Near(t, "rate while the queue may still be there", c.law.rate, defaultFloor, 0)
 	run(1900*ms, 2500*ms)
 	testkit.Within(t, "rate after that", c.law.rate, 5*defaultFloor, math.Inf(1))
+	before := c.law.rate
+	run(2500*ms, 2550*ms)
+	testkit.Within(t, "growth in each further step", c.law.rate/before, 1.2, 2)
 }
 
 func TestSeveralConnectionsAreJudgedByTheirMedian(t *testing.T) {

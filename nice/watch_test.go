@@ -37,6 +37,15 @@ func TestTheKernelsSmoothingIsUndone(t *testing.T) {
 	}
 }
 
+func TestUndoingTheSmoothingGivesNoFalseBaseDelay(t *testing.T) {
+	var list watchList
+	s := newSocket(25 * ms)
+	s.RTT = 100 * ms
+	list.add(s.read, host(1), (*watch).sent)
+	s.RTT, s.Acked, s.DataSegmentsOut, s.SegmentsIn = 80*ms, 1448, 1, 1 // more samples came than were counted
+	testkit.Near(t, "delay", list.read()[0].delay, 25*ms, 0)
+}
+
 func TestLossesAreSeenInEachDirection(t *testing.T) {
 	var list watchList
 	s := newSocket(25 * ms)

@@ -74,6 +74,7 @@ func niceCases() (rows []row) {
 		{"a route that becomes 50 ms longer", usual, longerRoute},
 		{"5 ms of jitter", route{link: usualNiceLink, queue: niceQueue, jitter: 5 * ms}, demanding(throttle.Unlimited)},
 		{"a sender that has 20% of the link", usual, demanding(usual.payloadRate() / 5)},
+		{"through throttle proxy --nice", usual, throughProxy},
 		{"a queue of 5 ms", route{link: usualNiceLink, queue: 5 * ms}, demanding(throttle.Unlimited)},
 	} {
 		for _, d := range []direction{upload, download} {

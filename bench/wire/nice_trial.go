@@ -52,15 +52,18 @@ func (l *sharedLink) sides() (near, far host) {
 	return l.network.receiver, l.network.sender
 }
 
+// listen uses plain TCP, on which every socket option works.
+func (h host) listen(on netip.AddrPort) (ln net.Listener) {
+	config := new(net.ListenConfig)
+	config.SetMultipathTCP(false)
+	h.do(func() { ln = testkit.Must(config.Listen(context.Background(), "tcp", on.String())) })
+	return ln
+}
+
 // connect dials an address of the far host.
 func (l *sharedLink) connect(to netip.Addr, dialer net.Dialer) (near, far net.Conn) {
 	nearHost, farHost := l.sides()
-	var ln net.Listener
-	farHost.do(func() {
-		config := new(net.ListenConfig)
-		config.SetMultipathTCP(false)
-		ln = testkit.Must(config.Listen(context.Background(), "tcp", netip.AddrPortFrom(to, 0).String()))
-	})
+	ln := farHost.listen(netip.AddrPortFrom(to, 0))
 	nearHost.do(func() { near = testkit.Must(dialer.Dial("tcp", ln.Addr().String())) })
 	far = testkit.Must(ln.Accept())
 	testkit.OK(ln.Close())

@@ -60,9 +60,9 @@ var scenarios = []scenario{
 		{"upload, 200 ms", far(upload, route{roundTrip: 200 * ms})},
 		{"download, 200 ms, IPv6", far(download, route{roundTrip: 200 * ms, ipv6: true})},
 	}},
-	{"nice", "One transfer with package nice and no ceiling, and a 200 ms queue", 12, niceRows(250*kB, 2500*kB)},
+	{"nice", "One transfer with package nice and no ceiling, and a 200 ms queue", 8, niceRows(250*kB, 2500*kB)},
 	{"nice-fast", "The same on a faster link", 3, niceRows(25 * mB)},
-	{"nice-cases", "The same at 2.5 MB/s and 25 ms, with one thing changed", 14, niceCases()},
+	{"nice-cases", "The same at 2.5 MB/s and 25 ms, with one thing changed", 8, niceCases()},
 	{"disk", "A copy to a file", 1, []row{{"15 MB/s", copyToFile(15 * mB)}}},
 }
 

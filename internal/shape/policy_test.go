@@ -308,6 +308,12 @@ func TestABufferThatGrewBeyondRmemMax(t *testing.T) {
 		m.options[windowClamp] = grown
 		wantUncut(t, m, r.adjust(50*megabyte, steady(1000)), grown)
 	})
+	t.Run("still fills no faster than the limit, until that is lifted", func(t *testing.T) {
+		m, r := start()
+		m.waiting = megabyte
+		wantUncut(t, m, r.adjust(50*megabyte, traffic{bytes: 50 * megabyte, elapsed: time.Second, atLimit: true}), 1_650_000)
+		wantUncut(t, m, r.adjust(facts.Unlimited, traffic{}), grown)
+	})
 	t.Run("is handed back when the limit is lifted", func(t *testing.T) {
 		m, r := start()
 		r.adjust(megabyte, steady(megabyte))

@@ -99,7 +99,7 @@ func (r *receiver) windowBinds(recent traffic) bool {
 func (r *receiver) adjust(limit int64, recent traffic) bool {
 	info, ok := r.info()
 	if limit == facts.Unlimited || !ok {
-		r.handBack(0)
+		r.release()
 		return false
 	}
 	binds := r.windowBinds(recent)
@@ -134,6 +134,7 @@ func (r *receiver) adjust(limit int64, recent traffic) bool {
 	switch {
 	case max(wanted, least) > r.maxWindow || oversized && whole > r.maxWindow:
 		r.handBack(wanted)
+		r.set(windowClamp, min(clamp, 2*whole)) // the sender still fills the buffer, but no faster than the clamp allows
 		return false
 	case oversized:
 		// SO_RCVBUF could only cut this buffer in one step, and the kernel would drop what it has promised room for. So
@@ -176,6 +177,14 @@ func (r *receiver) measure(limit int64, recent traffic, info tcpInfo) {
 	r.rtt = max(info.minRTT, min(r.rtt, info.receiveRTT))
 }
 
+// release leaves the buffer and the clamp to the kernel, unless the user has set the buffer.
+func (r *receiver) release() {
+	r.handBack(0)
+	if buffer, ok := r.get(receiveBuffer); ok && r.handedBack {
+		r.set(windowClamp, buffer)
+	}
+}
+
 // handBack lets the kernel tune the buffer again, starting from at least window. Autotuning grows a buffer only when a
 // connection is faster than it ever was, so it has to start from the largest.
 func (r *receiver) handBack(window int) {
@@ -189,8 +198,5 @@ func (r *receiver) handBack(window int) {
 	// The kernel enlarges an unlocked buffer to hold the low-water mark, also beyond net.core.rmem_max.
 	if mark, ok := r.get(receiveLowWater); ok && r.set(receiveLowWater, r.largest) {
 		r.set(receiveLowWater, mark)
-	}
-	if buffer, ok := r.get(receiveBuffer); ok {
-		r.set(windowClamp, buffer)
 	}
 }
