@@ -84,7 +84,7 @@ func (f *Format[T]) Open(path string, perm fs.FileMode, fill func(*T)) (*File[T]
 	return file, nil
 }
 
-// create writes the file under another name and then links it, which fails if another process was quicker.
+// create writes the file under another name and then publishes it, which fails if another process was quicker.
 func (f *Format[T]) create(path string, perm fs.FileMode, fill func(*T)) error {
 	words := new(T)
 	if fill != nil {
@@ -100,7 +100,7 @@ func (f *Format[T]) create(path string, perm fs.FileMode, fill func(*T)) error {
 	if err := errors.Join(err, temp.Chmod(perm), temp.Sync(), temp.Close()); err != nil {
 		return err
 	}
-	if err := os.Link(temp.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := publish(temp.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	syncDirectory(filepath.Dir(path))
@@ -118,7 +118,7 @@ func (f *Format[T]) mapFile(path string) (*File[T], error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // opening a device could have effects
 		return nil, fmt.Errorf("%s is not a regular file; name a file that does not exist yet", path)
 	}
-	opened, err := os.OpenFile(path, os.O_RDWR, 0)
+	opened, err := openToWrite(path)
 	if err != nil {
 		return nil, err
 	}
@@ -179,7 +179,7 @@ func (f *File[T]) Use(use func(*T)) (err error) {
 // Current returns the file that has this one's name now, which is f itself unless it was deleted or replaced. A deleted
 // file is created again, with the same permissions and with fill. The error tells if the file is no longer a valid one.
 func (f *File[T]) Current(fill func(*T)) (*File[T], error) {
-	info, err := os.Stat(f.path)
+	info, err := identify(f.path)
 	if err == nil && os.SameFile(info, f.info) {
 		f.info = info
 		var invalid error
@@ -195,7 +195,7 @@ func (f *File[T]) Current(fill func(*T)) (*File[T], error) {
 
 // Sync returns once the words are on the disk.
 func (f *File[T]) Sync() error {
-	opened, err := os.OpenFile(f.path, os.O_RDWR, 0)
+	opened, err := openToWrite(f.path)
 	if err != nil {
 		return err
 	}
