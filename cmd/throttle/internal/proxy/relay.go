@@ -1,14 +1,13 @@
 package proxy
 
 import (
-	"errors"
 	"io"
 	"net"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/cmd/throttle/internal/errno"
 	"github.com/throttle/throttle/internal/shape"
 )
 
@@ -104,9 +103,9 @@ func (r *relay) resetIfClientIsDead() {
 	}
 	defer r.checking.Store(false)
 	_, err := r.client.conn.Write(nil)
-	// After our own half-close every write fails, and only ECONNRESET shows a dead client. The kernel reports that once,
+	// After our own half-close every write fails, and only a reset shows a dead client. The kernel reports that once,
 	// so a later read would see a clean end.
-	if errors.Is(err, syscall.ECONNRESET) || err != nil && !r.client.shut.Load() {
+	if errno.IsReset(err) || err != nil && !r.client.shut.Load() {
 		r.reset()
 	}
 }
@@ -122,7 +121,7 @@ func forward(dst, src *end, in io.Reader) {
 		shape.Drain(dst.conn)
 	case err != nil && src.alive() && !dst.alive():
 		// What dst sent before it failed may still be waiting for the limit. The other direction delivers that first.
-		dst.broken.Store(!errors.Is(err, syscall.EPIPE))
+		dst.broken.Store(!errno.IsClosed(err))
 	default:
 		src.reset()
 		shape.Drain(dst.conn)

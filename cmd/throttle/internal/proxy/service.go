@@ -11,11 +11,11 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
+	"github.com/throttle/throttle/cmd/throttle/internal/errno"
 	"github.com/throttle/throttle/cmd/throttle/internal/limit"
 	"github.com/throttle/throttle/fair"
 	"github.com/throttle/throttle/internal/shape"
@@ -120,7 +120,7 @@ func (s *service) release(client net.Conn) {
 // awaitDescriptors waits a little and reports true, if err is a lack of descriptors. Go keeps a pool of pipes for
 // splicing, and closes the idle ones only in a garbage collection.
 func awaitDescriptors(err error) bool {
-	if !errors.Is(err, syscall.EMFILE) {
+	if !errno.IsOutOfDescriptors(err) {
 		return false
 	}
 	runtime.GC()

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/cmd/throttle/internal/errno"
 	"github.com/throttle/throttle/cmd/throttle/internal/limit"
 	"github.com/throttle/throttle/internal/shape"
 )
@@ -60,6 +61,7 @@ func (m *Mode) runStdio() error {
 	if err != nil {
 		return fmt.Errorf("relaying to %s: %w", to, err)
 	}
+	_ = c.Close() // Windows resets a socket that is open at the exit, and drops what that has yet to send
 	return nil
 }
 
@@ -119,7 +121,7 @@ func (r *stdioRelay) send() {
 func (r *stdioRelay) receive() error {
 	if _, err := throttle.NewWriter(os.Stdout, r.down, r.opts...).ReadFrom(r.target); err != nil {
 		resetOnClose(r.target)
-		if errors.Is(err, syscall.EPIPE) {
+		if errno.IsBrokenPipe(err) {
 			return errNoReader
 		}
 		return err
