@@ -5,12 +5,14 @@ package proxy
 import (
 	"os"
 	"os/signal"
+	"syscall"
 )
 
-// programSignals keeps an interrupt from ending the proxy before the program has ended.
+// programSignals keeps an interrupt from ending the proxy before the program has ended. So it does for SIGTERM, which
+// on Windows says that the console is closing.
 func programSignals() <-chan os.Signal {
 	c := make(chan os.Signal, 1)
-	signal.Notify(c, os.Interrupt)
+	signal.Notify(c, os.Interrupt, syscall.SIGTERM)
 	return c
 }
 
@@ -18,7 +20,7 @@ func reloadRequests() <-chan os.Signal { return nil }
 
 func stateRequests() <-chan os.Signal { return nil }
 
-// cameFromTheKeyboard reports true, because the console sends an interrupt to all of its processes.
+// cameFromTheKeyboard reports true, because the console sends each signal to all of its processes.
 func cameFromTheKeyboard(os.Signal) bool { return true }
 
 func exitAs(state *os.ProcessState) { os.Exit(state.ExitCode()) }
