@@ -4,8 +4,8 @@ PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 # Many tests mostly wait for real sockets and processes, so more of them run at once than there are cores.
 OVERLAP := -p 6 -parallel 8
 
-.PHONY: test test-plain test-race-short test-interop test-race test-newest test-failover floor test-386 lint cross api-check soak \
-	fuzz bench bench-wire plots plot-wire dist
+.PHONY: test test-plain test-race-short test-interop test-race test-newest test-failover floor test-386 test-windows \
+	test-arm64 lint cross api-check soak fuzz bench bench-wire plots plot-wire dist
 
 test:
 	scripts/with-redis $(MAKE) --no-print-directory -j 3 test-plain test-race-short test-interop
@@ -46,6 +46,15 @@ floor:
 
 test-386:
 	GOARCH=386 scripts/with-redis go test $(OVERLAP) $$(go list ./... | grep -v -e /cmd/ -e /examples/)
+
+# An emulator is several times slower, so fewer tests run at once. To run a part: make test-windows ARGS='-v ./local'
+EMULATED = go test -cpu 1 -p 2 -parallel 4 -timeout 30m $(or $(ARGS),./...)
+
+test-windows:
+	scripts/with-wine $(EMULATED)
+
+test-arm64:
+	scripts/with-redis scripts/with-qemu $(EMULATED)
 
 lint:
 	$(GOLANGCI_LINT) run ./...

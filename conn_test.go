@@ -135,8 +135,7 @@ func TestTLS(t *testing.T) {
 }
 
 func TestDatagramsStayWhole(t *testing.T) {
-	far := testkit.Must(net.ListenPacket("udp", "127.0.0.1:0"))
-	defer func() { testkit.OK(far.Close()) }()
+	far := testkit.ListenUDP(t)
 	lim := newBucket(10 * throttle.KB)
 	c := throttle.NewConn(testkit.Must(net.Dial("udp", far.LocalAddr().String())), lim, lim)
 	defer func() { testkit.OK(c.Close()) }()

@@ -185,9 +185,9 @@ func TestATypeThatEmbedsAFileIsReadThroughItsOwnRead(t *testing.T) {
 }
 
 func TestDatagramsStayWholeInCopiesAndNestedWrappers(t *testing.T) {
-	rx := testkit.Must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	rx := testkit.ListenUDP(t)
 	tx := testkit.Must(net.Dial("udp", rx.LocalAddr().String()))
-	defer func() { testkit.OK(errors.Join(rx.Close(), tx.Close())) }()
+	defer func() { testkit.OK(tx.Close()) }()
 	testkit.OK(errors.Join(rx.SetDeadline(time.Now().Add(20*time.Second)), tx.(*net.UDPConn).SetWriteBuffer(100_000)))
 	testkit.Must(throttle.NewWriter(throttle.NewWriter(tx, nil), newBucket(throttle.MB)).Write(make([]byte, 50_000)))
 	first := writerFunc(func(p []byte) (int, error) { return len(p), io.ErrClosedPipe })

@@ -43,8 +43,7 @@ func TestOnlyCallsTooLargeForAPacketAreCutOnAUDPAddress(t *testing.T) {
 
 func TestATypeThatEmbedsAUDPSocketKeepsLargeDatagramsWhole(t *testing.T) {
 	type inner struct{ net.Conn }
-	far := testkit.Must(net.ListenPacket("udp", "127.0.0.1:0"))
-	defer func() { testkit.OK(far.Close()) }()
+	far := testkit.ListenUDP(t)
 	near, lim := testkit.Must(net.Dial("udp", far.LocalAddr().String())), newBucket(500*throttle.KB)
 	c := throttle.NewConn(&struct{ inner }{inner{struct{ net.Conn }{near}}}, lim, lim)
 	defer func() { testkit.OK(c.Close()) }()

@@ -28,6 +28,7 @@ type shapedTransfer struct {
 }
 
 func startShaped(t *testing.T, name string, upload bool, lim *bucket.Limiter, opts ...throttle.Option) *shapedTransfer {
+	testkit.NeedsTCPInfo(t)
 	opts = append(opts, throttle.WithShaping(), throttle.WithContext(t.Context()))
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)

@@ -51,6 +51,7 @@ func needsBufferLock(t *testing.T) {
 }
 
 func TestPacingFindsTheRateOfAnyOfOurLimiters(t *testing.T) {
+	testkit.NeedsTCPInfo(t)
 	const r = throttle.MB
 	keyed := fair.NewKeyed(func(int) (throttle.Limiter, error) { return bucket.New(r) })
 	for name, c := range map[string]struct {
@@ -74,6 +75,7 @@ func TestPacingFindsTheRateOfAnyOfOurLimiters(t *testing.T) {
 }
 
 func TestShapingReachesTheSocket(t *testing.T) {
+	testkit.NeedsTCPInfo(t)
 	shaping := throttle.WithShaping()
 	for name, c := range map[string]struct {
 		wrap func(net.Conn, throttle.Limiter)
@@ -216,6 +218,7 @@ func TestShapingAllocatesNothing(t *testing.T) {
 }
 
 func TestAStalledPeerHoldsASmallBacklogAndNoGrant(t *testing.T) {
+	testkit.NeedsTCPInfo(t)
 	near, far := testkit.TCPPair(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	lim := newBucket(5 * throttle.MB)

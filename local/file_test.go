@@ -24,7 +24,7 @@ func stored() []byte { return testkit.Must(os.ReadFile("testdata/share_v1")) }
 
 func skipOnWindows(t *testing.T) {
 	if runtime.GOOS == "windows" {
-		t.Skip("Windows has no permission bits, and does not let a mapped file be deleted or truncated")
+		t.Skip("Windows does not let a mapped file be deleted or truncated")
 	}
 }
 
@@ -35,7 +35,6 @@ func TestAStoredFileOpens(t *testing.T) {
 }
 
 func TestMembersThatStartTogetherMakeOnePrivateFile(t *testing.T) {
-	skipOnWindows(t)
 	path := newPath(t)
 	members := make([]*local.Limiter, 20)
 	var wg sync.WaitGroup
@@ -44,7 +43,8 @@ func TestMembersThatStartTogetherMakeOnePrivateFile(t *testing.T) {
 	}
 	wg.Wait()
 	files := testkit.Must(os.ReadDir(filepath.Dir(path)))
-	if len(files) != 1 || testkit.Must(files[0].Info()).Mode() != 0o600 {
+	hasModes := runtime.GOOS != "windows"
+	if len(files) != 1 || hasModes && testkit.Must(files[0].Info()).Mode() != 0o600 {
 		t.Errorf("the directory holds %v", files)
 	}
 }
@@ -112,6 +112,9 @@ func TestAFileThatIsDamagedInUseEndsTheCopyWithAnError(t *testing.T) {
 		"replaced":    func(path string) error { return os.Rename(testkit.File(t, []byte("text")), path) },
 	} {
 		testkit.Virtual(t, name, func(t *testing.T) {
+			if name == "truncated" {
+				testkit.NeedsFaultAddresses(t)
+			}
 			path := newPath(t)
 			lim := open(t, path, rate)
 			time.AfterFunc(1005*ms, func() { testkit.OK(damage(path)) })

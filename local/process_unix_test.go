@@ -6,7 +6,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"os/exec"
 	"strconv"
 	"syscall"
 	"testing"
@@ -32,7 +31,7 @@ func TestMain(m *testing.M) {
 }
 
 func startProcess(t *testing.T, path string, weight int) *os.Process {
-	cmd := exec.CommandContext(t.Context(), testkit.Must(os.Executable()), strconv.Itoa(weight))
+	cmd := testkit.Self(t, strconv.Itoa(weight))
 	cmd.Env = append(os.Environ(), pathVariable+"="+path)
 	testkit.OK(cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() })

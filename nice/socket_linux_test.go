@@ -15,6 +15,7 @@ import (
 
 // At its first rate the transfer would take half a minute. The target is far above the delays of a busy machine.
 func TestTheKernelsRoundTripsRaiseTheRate(t *testing.T) {
+	testkit.NeedsTCPInfo(t)
 	data := testkit.Data(2_000_000)
 	for _, direction := range []string{"writes", "reads"} {
 		t.Run(direction, func(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -60,6 +59,9 @@ func TestBytesThatCannotBeRecordedAreNotGranted(t *testing.T) {
 		"the directory is gone": func(path string) error { return os.RemoveAll(filepath.Dir(path)) },
 	} {
 		testkit.Virtual(t, name, func(t *testing.T) {
+			if name == "truncated" {
+				testkit.NeedsFaultAddresses(t)
+			}
 			path := newPath(t)
 			lim := open(t, path, "100MB/day")
 			w := throttle.NewWriter(io.Discard, lim)
@@ -119,7 +121,7 @@ func TestProcessesNeverExceedThePlanEvenIfKilled(t *testing.T) {
 		path := newPath(t)
 		var sink testkit.Meter
 		run := func(kill bool) {
-			cmd := exec.Command(testkit.Must(os.Executable()))
+			cmd := testkit.Self(t)
 			cmd.Env = append(os.Environ(), pathVariable+"="+path)
 			out := testkit.Must(cmd.StdoutPipe())
 			testkit.OK(cmd.Start())

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -257,8 +258,9 @@ func TestALeaseDoesNotOutlastItsPeriodInASuspend(t *testing.T) {
 }
 
 func TestAKeyIsForgottenAndKeepsItsCount(t *testing.T) {
+	path := newPath(t)
 	synctest.Test(t, func(t *testing.T) {
-		path, opened := newPath(t), 0
+		opened := 0
 		users := fair.NewKeyed(func(user int) (throttle.Limiter, error) {
 			if user > 0 {
 				return nil, nil
@@ -274,6 +276,10 @@ func TestAKeyIsForgottenAndKeepsItsCount(t *testing.T) {
 		if _, err := users.Get(0).Take(t.Context(), 1); opened != 2 || !errors.Is(err, quota.ErrSpent) {
 			t.Errorf("it was opened %d times, and Take gives %v", opened, err)
 		}
+	})
+	testkit.Eventually(t, "the file can be deleted, which on Windows means that it was unmapped", func() bool {
+		runtime.GC()
+		return os.Remove(path) == nil
 	})
 }
 

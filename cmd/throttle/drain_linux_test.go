@@ -90,6 +90,7 @@ func takenInASecond(c *net.TCPConn) int {
 }
 
 func TestAProgramFeelsTheLimitOfAnUpload(t *testing.T) {
+	testkit.NeedsTCPInfo(t)
 	onEachRoute(t, func(t *testing.T, r route) {
 		target, _, _ := r.sink(t)
 		c := r.open(t, startProgram(t, "-L100kB", "--drain=0"), target, 3<<20)
@@ -98,6 +99,7 @@ func TestAProgramFeelsTheLimitOfAnUpload(t *testing.T) {
 }
 
 func TestAClientOnLoopbackFeelsTheLimitOfAnUpload(t *testing.T) {
+	testkit.NeedsTCPInfo(t)
 	t.Parallel()
 	addr, _ := startProxy(t, serve(t, echoAtEnd), "-L100kB")
 	testkit.Within(t, "bytes taken", takenInASecond(connect(t, addr)), 1, 700_000)
@@ -146,6 +148,7 @@ func awaitClosed(t *testing.T, addr string) {
 }
 
 func TestAnUploadThatItsOwnResetCutsFailsTheCommand(t *testing.T) {
+	testkit.NeedsTCPInfo(t)
 	onEachRoute(t, func(t *testing.T, r route) {
 		limit := testkit.File(t, []byte("1kB"))
 		p := startProgram(t, "--rate-file", limit)

@@ -69,6 +69,7 @@ func TestTheProxyIsFairBetweenClients(t *testing.T) {
 }
 
 func TestTheProxyPacesItsSocketsUnlessToldNotTo(t *testing.T) {
+	testkit.NeedsTCPInfo(t)
 	for flag, want := range map[string]int{"--no-shaping=false": 1, "--no-shaping": 0} {
 		cmd := command(t, "proxy", "--listen=0", "--to", serve(t, flood), "--down=1MB", flag)
 		addr := background(t, cmd).await(t, `listening on (\S+) `)

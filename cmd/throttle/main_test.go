@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -148,7 +149,8 @@ func TestAWriteErrorIsReported(t *testing.T) {
 	defer func() { testkit.OK(full.Close()) }()
 	cmd := command(t, "-L", "1MB", testkit.File(t, testkit.Data(10)))
 	cmd.Stdout = full
-	fails(t, cmd, "no space left")
+	_, err = full.Write([]byte("x"))
+	fails(t, cmd, errors.Unwrap(err).Error()) // each system has its own words
 }
 
 func TestHelpAndVersion(t *testing.T) {
@@ -231,4 +233,12 @@ func TestARateFileSteersARunningCopy(t *testing.T) {
 	if err := cmd.Wait(); err != nil || out.String() != string(data) {
 		t.Errorf("%v, with %d bytes of output", err, len(out.String()))
 	}
+}
+
+// newPipe returns both ends of a pipe, which are closed when the test ends.
+func newPipe(t *testing.T) (r, w *os.File) {
+	r, w, err := os.Pipe()
+	testkit.OK(err)
+	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
+	return r, w
 }

@@ -15,6 +15,7 @@ import (
 const steered = `up: 1MB/s .*; nice up: \d.*; nice down: \d`
 
 func TestNiceWatchesEachKindOfConnection(t *testing.T) {
+	testkit.NeedsTCPInfo(t)
 	t.Parallel()
 	data := testkit.Data(20_000)
 	t.Run("a port", func(t *testing.T) {

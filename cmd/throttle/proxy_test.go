@@ -163,6 +163,7 @@ func TestAResetIsPassedOnThoughTheClientKeepsWriting(t *testing.T) {
 }
 
 func TestAHalfCloseIsPassedOnThoughTheClientDoesNotRead(t *testing.T) {
+	testkit.Wine.Skip(t, "the peer's half-close ends a waiting write, with no bytes and no error")
 	ended := make(chan error, 1)
 	addr, _ := startProxy(t, serve(t, func(c *net.TCPConn) {
 		go flood(c)

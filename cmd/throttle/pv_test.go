@@ -118,6 +118,25 @@ func TestAPauseThatHoldsAJobUpGetsOneLine(t *testing.T) {
 	}
 }
 
+// With no timer and no signal to wait for, the runtime would end the program as deadlocked.
+func TestAQuietPauseWaits(t *testing.T) {
+	t.Parallel()
+	path := testkit.File(t, []byte("x\n"))
+	for name, args := range map[string][]string{
+		"bytes":            {"-qL", "pause", path},
+		"lines":            {"-qlL", "pause", path},
+		"standard streams": {"proxy", "-qL", "pause", "--stdio", "--to", serve(t, flood)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx := testkit.For(t, 2*time.Second)
+			if out, err := exec.CommandContext(ctx, binary, args...).CombinedOutput(); ctx.Err() == nil || len(out) > 0 {
+				t.Errorf("it ended with %v and %.200q", err, out)
+			}
+		})
+	}
+}
+
 func TestALineOfAnyLengthPassesBeforeItEnds(t *testing.T) {
 	t.Parallel()
 	cmd := command(t, "-l", "-L", "100")

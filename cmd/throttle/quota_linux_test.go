@@ -1,64 +1,13 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"io"
-	"net"
-	"path/filepath"
-	"regexp"
-	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/throttle/throttle/internal/test/testkit"
 )
-
-// withQuota returns the path of a new quota file, and the flags for 100 kB a month in it.
-func withQuota(t *testing.T, more ...string) (path string, flags []string) {
-	path = filepath.Join(t.TempDir(), "isp")
-	return path, append([]string{"--quota", "100kB/month", "--quota-file", path}, more...)
-}
-
-func wantUsage(t *testing.T, path, pattern string) {
-	t.Helper()
-	if stdout, _ := outputs(t, command(t, "set", "--quota-file", path)); !regexp.MustCompile(pattern).MatchString(stdout) {
-		t.Errorf("throttle set prints %q, want %s", stdout, pattern)
-	}
-}
-
-func TestAQuotaLastsAcrossCopiesAndThenFails(t *testing.T) {
-	t.Parallel()
-	path, flags := withQuota(t, "--after-quota", "fail", testkit.File(t, testkit.Data(46_000)))
-	if _, stderr := outputs(t, command(t, flags...)); stderr != "" {
-		t.Errorf("the first copy says %q", stderr)
-	}
-	wantUsage(t, path, `^46.0kB of 100kB used, 54.0kB left, resets at \d{4}-\d\d-01 00:00 `)
-	if _, stderr := outputs(t, command(t, flags...)); strings.Count(stderr, "90% of the quota is used") != 1 {
-		t.Errorf("the second copy says %q", stderr)
-	}
-	var stdout, stderr bytes.Buffer
-	third := command(t, flags...)
-	third.Stdout, third.Stderr = &stdout, &stderr
-	if err := third.Run(); err == nil || stdout.Len() != 8000 || strings.Count(stderr.String(), "spent") != 1 {
-		t.Errorf("the third copy wrote %d bytes, with %v and %q", stdout.Len(), err, &stderr)
-	}
-	wantUsage(t, path, `^100kB of 100kB used, 0B left`)
-}
-
-func TestACopyGoesOnAtTheRateAfterTheQuota(t *testing.T) {
-	t.Parallel()
-	data := testkit.Data(130_000)
-	_, flags := withQuota(t, "--after-quota", "100kB", testkit.File(t, data))
-	took := testkit.Timed(func() {
-		stdout, stderr := outputs(t, command(t, flags...))
-		if stdout != string(data) || strings.Count(stderr, "is spent; going on at 100kB/s until it resets at") != 1 {
-			t.Errorf("it wrote %d bytes, and %q", len(stdout), stderr)
-		}
-	})
-	testkit.Within(t, "time", took, 250*time.Millisecond, 20*time.Second)
-}
 
 func TestACopyThatWaitsForTheResetEndsWithItsReader(t *testing.T) {
 	t.Parallel()
@@ -97,64 +46,4 @@ func TestACopyIntoAClosedPipeWastesNoQuota(t *testing.T) {
 	testkit.OK(errors.Join(r.Close(), cmd.Start()))
 	endsBy(t, cmd, syscall.SIGPIPE)
 	wantUsage(t, path, `^0B of`)
-}
-
-func TestAProxyCountsBothDirectionsAndResetsWhatItRefuses(t *testing.T) {
-	t.Parallel()
-	path, flags := withQuota(t, "--after-quota", "fail")
-	addr, stderr := startProxy(t, serve(t, echoAtEnd), flags...)
-	roundTrip(t, addr, testkit.Data(40_000))
-	setUntil(t, `^80.\dkB of`, "--quota-file", path)
-
-	c := connect(t, addr)
-	testkit.Must(c.Write(make([]byte, 15_000)))
-	testkit.OK(c.CloseWrite())
-	if n, err := io.Copy(io.Discard, c); !errors.Is(err, syscall.ECONNRESET) {
-		t.Errorf("the client got %d bytes and %v, want a reset", n, err)
-	}
-	stderr.await(t, "is spent; refusing all traffic until it resets at")
-}
-
-func TestAStdioRelayFailsWithItsQuota(t *testing.T) {
-	t.Parallel()
-	_, flags := withQuota(t, "--after-quota", "fail", "--stdio", "--to", serve(t, func(c *net.TCPConn) { flood(c) }))
-	if out, err := command(t, append([]string{"proxy"}, flags...)...).Output(); err == nil || len(out) != 100_000 {
-		t.Errorf("it wrote %d bytes, with %v", len(out), err)
-	}
-}
-
-func TestMistakesWithAQuota(t *testing.T) {
-	t.Parallel()
-	path, flags := withQuota(t)
-	with := func(more ...string) []string { return append(flags[:len(flags):len(flags)], more...) }
-	for cause, args := range map[string][]string{
-		"needs both --quota":           {"--quota", "1GB/day"},
-		"a size and a period":          with("--quota", "1GB"),
-		"decimal mark or a separator":  with("--quota", "500.000/day"),
-		"takes wait, fail or a rate":   with("--after-quota", "stop"),
-		"may mean to stop":             with("--after-quota", "0"),
-		"-l counts lines":              with("-l"),
-		"is not a throttle quota file": with("--quota-file", testkit.File(t, nil)),
-		"no such file":                 {"set", "--quota-file", path},
-		"only shows the count":         {"set", "--quota-file", path, "reset"},
-	} {
-		fails(t, command(t, args...), cause)
-	}
-}
-
-func TestAStdioRelayThatLosesItsReaderWastesNoQuota(t *testing.T) {
-	t.Parallel()
-	target := serve(t, func(c *net.TCPConn) {
-		_, _ = io.Copy(c, c)
-	})
-	path, flags := withQuota(t, "--stdio", "--to", target)
-	cmd := command(t, append([]string{"proxy"}, flags...)...)
-	r, w := newPipe(t)
-	var stderr bytes.Buffer
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader("seven b"), w, &stderr
-	testkit.OK(r.Close())
-	if err := cmd.Run(); err == nil || stderr.Len() > 0 {
-		t.Errorf("it ends with %v and %q, want a silent failure", err, &stderr)
-	}
-	wantUsage(t, path, `^7B of`)
 }

@@ -16,14 +16,6 @@ import (
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
-// newPipe returns both ends of a pipe, which are closed when the test ends.
-func newPipe(t *testing.T) (r, w *os.File) {
-	r, w, err := os.Pipe()
-	testkit.OK(err)
-	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
-	return r, w
-}
-
 func TestACopyOutlivesTheReaderOfItsLog(t *testing.T) {
 	t.Parallel()
 	data := testkit.Data(10_000)

@@ -11,6 +11,7 @@ import (
 )
 
 func TestAMeterReadsTheKernelsCounts(t *testing.T) {
+	testkit.NeedsTCPInfo(t)
 	near, far := testkit.TCPPair(t)
 	sender, receiver := testkit.Must(NewMeter(near.(*net.TCPConn))), testkit.Must(NewMeter(far.(*net.TCPConn)))
 	before, _ := sender.Read()

@@ -22,6 +22,15 @@ func Listen(t testing.TB) net.Listener {
 	return ln
 }
 
+// ListenUDP returns a socket on a free loopback port, which closes with the test.
+func ListenUDP(t testing.TB) *net.UDPConn {
+	t.Helper()
+	Wine.Skip(t, "it lacks an ioctl that Go calls on every UDP socket")
+	c := Must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	t.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
 // TCPPair returns both ends of a loopback connection, which close with the test.
 func TCPPair(t testing.TB) (near, far net.Conn) {
 	ln := Listen(t)

@@ -5,12 +5,12 @@ import (
 	"io"
 	"net"
 	"runtime"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
+	"github.com/throttle/throttle/cmd/throttle/internal/errno"
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
@@ -36,23 +36,28 @@ func startRelay(t *testing.T) (r *relay, up *bucket.Limiter, client, target *net
 func TestAClientThatResetsInAPauseIsNotTakenToHaveFinished(t *testing.T) {
 	t.Parallel()
 	for name, resets := range map[string]bool{"it resets": true, "it closes": false} {
-		r, up, client, target := startRelay(t)
-		testkit.OK(target.CloseWrite())
-		testkit.Must(io.ReadAll(client))
-		testkit.Must(client.Write([]byte("upload")))
-		testkit.Eventually(t, "the upload waits", func() bool { return up.Stats().Waiting > 0 })
-		if resets {
-			resetOnClose(client)
-		}
-		testkit.OK(client.Close())
-		for range 5 {
-			time.Sleep(10 * time.Millisecond)
-			r.resetIfClientIsDead()
-		}
-		up.Resume()
-		if got, err := io.ReadAll(target); errors.Is(err, syscall.ECONNRESET) != resets || !resets && string(got) != "upload" {
-			t.Errorf("%s: the target got %q, %v", name, got, err)
-		}
+		t.Run(name, func(t *testing.T) {
+			if resets {
+				testkit.Wine.Skip(t, "after a half-close, neither a write nor a later read shows a reset")
+			}
+			r, up, client, target := startRelay(t)
+			testkit.OK(target.CloseWrite())
+			testkit.Must(io.ReadAll(client))
+			testkit.Must(client.Write([]byte("upload")))
+			testkit.Eventually(t, "the upload waits", func() bool { return up.Stats().Waiting > 0 })
+			if resets {
+				resetOnClose(client)
+			}
+			testkit.OK(client.Close())
+			for range 5 {
+				time.Sleep(10 * time.Millisecond)
+				r.resetIfClientIsDead()
+			}
+			up.Resume()
+			if got, err := io.ReadAll(target); errno.IsReset(err) != resets || !resets && string(got) != "upload" {
+				t.Errorf("the target got %q, %v", got, err)
+			}
+		})
 	}
 }
 
