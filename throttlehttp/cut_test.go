@@ -196,7 +196,7 @@ func TestACutShowsOnHTTP10AndAfterAHalfClose(t *testing.T) {
 		for _, secure := range []bool{false, true} {
 			for _, sent := range []int{0, 100, 70_000} {
 				t.Run(fmt.Sprintf("%s/TLS %v/%d", proto, secure, sent), func(t *testing.T) {
-					if proto == "HTTP/1.0" && sent == 70_000 { // the client is still reading the body when the reset comes
+					if proto == "HTTP/1.0" && sent == 70_000 { // the reset comes between two reads of the body
 						testkit.NeedsResets(t)
 					}
 					h := throttlehttp.NewHandler(http.HandlerFunc(writeLong), newQuota(sent, block).onWrite)
