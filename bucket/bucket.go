@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/queue"
 )
@@ -33,7 +32,7 @@ func New(rate throttle.Rate, opts ...Option) (*Limiter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("bucket: %w", err)
 	}
-	return &Limiter{queue.New(t, rate, clock.NewAlarm), t.payLater}, nil
+	return &Limiter{queue.New(t, rate), t.payLater}, nil
 }
 
 // MustNew is [New] for settings that are known to be good. It panics if they are not.

@@ -142,14 +142,20 @@ func TestHugeRatesNeitherOverflowNorGiveCredit(t *testing.T) {
 	}
 }
 
+func TestTheRateHoldsOnCoarseTimers(t *testing.T) {
+	limitertest.CheckCoarseTimers(t, func(_ *testing.T, r throttle.Rate) throttle.Limiter {
+		return bucket.MustNew(r)
+	})
+}
+
 func TestLateTimersCostNoRate(t *testing.T) {
 	testkit.Simulation(t)
 	const rate = 95 * throttle.MiB
 	for _, tick := range []time.Duration{time.Millisecond, 15600 * time.Microsecond} {
 		for name, opts := range map[string][]bucket.Option{"default": nil, "4 KiB": {bucket.WithBurst(4096)}} {
 			testkit.Virtual(t, fmt.Sprint(name, " on ", tick), func(t *testing.T) {
-				roundUp := func(d time.Duration) time.Duration { return (d + tick - 1).Truncate(tick) }
-				lim := bucket.NewLate(roundUp, rate, opts...)
+				testkit.StretchTimers(t, testkit.OnTicks(tick))
+				lim := bucket.MustNew(rate, opts...)
 				testkit.Near(t, "time", waitN(t, lim, 10*rate), 10*time.Second, 0.002)
 
 				time.Sleep(time.Second)
@@ -162,7 +168,8 @@ func TestLateTimersCostNoRate(t *testing.T) {
 
 func TestAStoppedProcessResumesWithOneBurstAndTheLateCredit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lim := bucket.NewLate(func(time.Duration) time.Duration { return time.Hour }, throttle.MB)
+		testkit.StretchTimers(t, func(time.Duration) time.Duration { return time.Hour })
+		lim := bucket.MustNew(throttle.MB)
 		var sink testkit.Meter
 		var wg sync.WaitGroup
 		ctx := testkit.For(t, time.Hour+time.Microsecond)

@@ -11,7 +11,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/queue"
 )
@@ -55,7 +54,7 @@ func New(client redis.Scripter, key string, rate throttle.Rate, opts ...Option) 
 	l := &Limiter{store: store{client, key, rand.Text()[:12]}, node: node{settings: s, configured: rate}}
 	l.node.lease = lease{scale: 1, metered: true, start: l.startRenewer, recheck: func() { l.renewer.Load().wake() }}
 	l.node.pace = int64(l.node.syncLease())
-	l.q = queue.New(&l.node.lease, throttle.Rate(l.node.pace), clock.NewAlarm)
+	l.q = queue.New(&l.node.lease, throttle.Rate(l.node.pace))
 	return l, nil
 }
 

@@ -42,6 +42,14 @@ func TestConformance(t *testing.T) {
 	})
 }
 
+func TestTheRateHoldsOnCoarseTimers(t *testing.T) {
+	b := newBridge(t)
+	limitertest.CheckCoarseTimers(t, func(t *testing.T, r throttle.Rate) throttle.Limiter {
+		b.enter(t)
+		return testkit.Must(cluster.New(b, rand.Text(), r))
+	})
+}
+
 func TestBusyNodesGetEqualShares(t *testing.T) {
 	testkit.Simulation(t)
 	virtual(t, func(t *testing.T, b *bridge) {

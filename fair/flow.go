@@ -19,7 +19,7 @@ type flow struct {
 
 	asked     int64 // by its present caller
 	most      int64 // the size of its turn when that caller came; the turn may shrink in the queue, but not grow
-	minGrant  int64 // interrupt.MinGrant of that caller
+	minGrant  int64 // the interrupt.Caller.MinGrant of that caller
 	lastGrant int64
 	cutShort  bool  // the last grant was less than was asked for
 	messages  int64 // how many of its last requests in a row were messages

@@ -49,7 +49,7 @@ type Group struct {
 	roundBytes  int64 // granted by the parent since roundStart
 
 	roundStart, lastReview time.Time
-	alarm                  clock.Alarm
+	alarm                  *clock.Alarm
 	refundAt               time.Time // when the alarm rings; zero unless it was set after the parent's last grant
 
 	// What unlock is to do once the mutex is free.
@@ -136,7 +136,7 @@ func (g *Group) take(ctx context.Context, s *Share, n int64) (int64, error) {
 		}
 		parent = g.parent.State()
 	}
-	minGrant := interrupt.MinGrant(ctx)
+	minGrant := interrupt.CallerOf(ctx).MinGrant
 
 	g.mu.Lock()
 	g.setParentState(parent)

@@ -42,6 +42,12 @@ func conforms(t *testing.T, wrap func(throttle.Limiter) throttle.Limiter) {
 	})
 }
 
+func TestTheRateHoldsOnCoarseTimers(t *testing.T) {
+	limitertest.CheckCoarseTimers(t, func(_ *testing.T, r throttle.Rate) throttle.Limiter {
+		return throttle.Chain(newBucket(r), share(fair.New(share(fair.New(newBucket(r)), 3)), 1))
+	})
+}
+
 func TestConformance(t *testing.T) {
 	t.Run("share", func(t *testing.T) {
 		conforms(t, func(parent throttle.Limiter) throttle.Limiter { return share(fair.New(parent), 3) })

@@ -51,7 +51,7 @@ func Open(path string, rate throttle.Rate, opts ...Option) (*Limiter, error) {
 		return nil, fmt.Errorf("local: %w", err)
 	}
 	m.alarm = clock.NewAlarm(func() { l.update(m.review) })
-	l.q = queue.New(m, m.queueRate(), clock.NewAlarm)
+	l.q = queue.New(m, m.queueRate())
 	return l, nil
 }
 

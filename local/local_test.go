@@ -109,6 +109,12 @@ func TestConformance(t *testing.T) {
 	})
 }
 
+func TestTheRateHoldsOnCoarseTimers(t *testing.T) {
+	limitertest.CheckCoarseTimers(t, func(t *testing.T, r throttle.Rate) throttle.Limiter {
+		return open(t, newPath(t), r)
+	})
+}
+
 func TestBusyMembersGetTheTotalByWeight(t *testing.T) {
 	testkit.Simulation(t)
 	for _, total := range []float64{10 * throttle.KB, rate} {

@@ -27,7 +27,7 @@ type member struct {
 	file       *statefile.File[file] // nil once it is closed
 	err        error                 // why it grants nothing
 	fail       func(error)           // is told each new err
-	alarm      clock.Alarm           // calls review
+	alarm      *clock.Alarm          // calls review
 
 	total  throttle.Rate
 	paused bool

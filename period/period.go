@@ -12,7 +12,6 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/amount"
-	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/queue"
 )
@@ -57,7 +56,7 @@ func New(rate throttle.Rate, opts ...Option) (*Limiter, error) {
 		}
 	}
 	l := &ledger{rate: int64(rate), period: s.period, reserve: amount.Over(int64(rate), s.period)}
-	return &Limiter{queue.New(l, rate, clock.NewAlarm)}, nil
+	return &Limiter{queue.New(l, rate)}, nil
 }
 
 // MustNew is [New] for settings that are known to be good. It panics if they are not.

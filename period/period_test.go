@@ -27,6 +27,12 @@ func TestConformance(t *testing.T) {
 	}
 }
 
+func TestTheRateHoldsOnCoarseTimers(t *testing.T) {
+	limitertest.CheckCoarseTimers(t, func(_ *testing.T, r throttle.Rate) throttle.Limiter {
+		return testkit.Must(period.New(r))
+	})
+}
+
 func TestBadSettingsSayWhatToWrite(t *testing.T) {
 	for _, c := range []struct {
 		rate   throttle.Rate

@@ -3,8 +3,20 @@ package clock
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 )
+
+// Stretch, if set, returns how long a timer sleeps when it is asked for d. Only tests set it, since a timer in virtual
+// time is never late and a real one always is.
+var Stretch atomic.Pointer[func(d time.Duration) time.Duration]
+
+func stretched(d time.Duration) time.Duration {
+	if stretch := Stretch.Load(); stretch != nil {
+		return (*stretch)(d)
+	}
+	return d
+}
 
 // Now returns the current time.
 func Now() time.Time { return time.Now() }
@@ -17,7 +29,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	if d <= 0 {
 		return ctx.Err()
 	}
-	t := time.NewTimer(d)
+	t := time.NewTimer(stretched(d))
 	defer t.Stop()
 	select {
 	case <-t.C:
@@ -29,7 +41,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 
 // Receive waits for a value from c, and reports false if none comes within d.
 func Receive[T any](c <-chan T, d time.Duration) (value T, ok bool) {
-	t := time.NewTimer(d)
+	t := time.NewTimer(stretched(d))
 	defer t.Stop()
 	select {
 	case value = <-c:
@@ -40,34 +52,29 @@ func Receive[T any](c <-chan T, d time.Duration) (value T, ok bool) {
 }
 
 // AfterFunc calls f after d, in a goroutine of its own, unless the timer is stopped first.
-func AfterFunc(d time.Duration, f func()) *time.Timer { return time.AfterFunc(d, f) }
+func AfterFunc(d time.Duration, f func()) *time.Timer { return time.AfterFunc(stretched(d), f) }
 
 // An Alarm calls one function, in a goroutine of its own, after a delay. It is not safe for concurrent use. A call
 // that is already on its way survives Set and Stop, so the function must check whether it is still wanted.
-type Alarm interface {
-	// Set replaces any pending call with one after d.
-	Set(d time.Duration)
-	// Stop drops any pending call.
-	Stop()
-}
-
-// NewAlarm returns a stopped Alarm that calls ring. It has no timer until it is first set.
-func NewAlarm(ring func()) Alarm { return &alarm{ring: ring} }
-
-type alarm struct {
+type Alarm struct {
 	ring  func()
 	timer *time.Timer
 }
 
-func (a *alarm) Set(d time.Duration) {
+// NewAlarm returns a stopped Alarm that calls ring. It has no timer until it is first set.
+func NewAlarm(ring func()) *Alarm { return &Alarm{ring: ring} }
+
+// Set replaces any pending call with one after d.
+func (a *Alarm) Set(d time.Duration) {
 	if a.timer == nil {
-		a.timer = time.AfterFunc(d, a.ring)
+		a.timer = AfterFunc(d, a.ring)
 		return
 	}
-	a.timer.Reset(d)
+	a.timer.Reset(stretched(d))
 }
 
-func (a *alarm) Stop() {
+// Stop drops any pending call.
+func (a *Alarm) Stop() {
 	if a.timer != nil {
 		a.timer.Stop()
 	}

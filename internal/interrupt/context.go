@@ -26,8 +26,10 @@ type Context struct {
 	unwatch  func() bool
 }
 
-func newContext(source *Source) *Context {
-	c, user := &Context{source: source}, source.user
+// init prepares a zero Context, and returns it.
+func (c *Context) init(source *Source) *Context {
+	user := source.user
+	c.source = source
 	c.Context, c.cancel = context.WithCancelCause(context.WithoutCancel(user))
 	if user.Done() != nil {
 		c.user = user
@@ -76,9 +78,6 @@ func CallerOf(ctx context.Context) Caller {
 	}
 	return Caller{}
 }
-
-// MinGrant is short for CallerOf(ctx).MinGrant.
-func MinGrant(ctx context.Context) int64 { return CallerOf(ctx).MinGrant }
 
 // Err implements context.Context.
 func (c *Context) Err() error {

@@ -10,11 +10,11 @@ import (
 // does not stall synctest.
 type Mutex struct {
 	users   atomic.Int32 // the holder and the waiters
-	handOff chan bool
+	handOff chan struct{}
 }
 
 // Init prepares m for use.
-func (m *Mutex) Init() { m.handOff = make(chan bool, 1) }
+func (m *Mutex) Init() { m.handOff = make(chan struct{}, 1) }
 
 // TryLock takes the lock if it is free. It is inlined, which Lock is not.
 func (m *Mutex) TryLock() bool { return m.users.CompareAndSwap(0, 1) }
@@ -47,6 +47,6 @@ func (m *Mutex) Lock(ctx context.Context) error {
 // Unlock frees the lock.
 func (m *Mutex) Unlock() {
 	if m.users.Add(-1) > 0 {
-		m.handOff <- true
+		m.handOff <- struct{}{}
 	}
 }

@@ -4,20 +4,21 @@ import "context"
 
 // A Signal wakes one goroutine, whose wait a context can also end. Each Notify is taken by one Wait or Consume.
 type Signal struct {
-	// Notify sends true, and a wrapper's context that ends sends false. There is room for both.
-	c chan bool
+	// Notify sends a token, and so does a wrapper's context that ends. There is room for both.
+	c chan struct{}
 }
 
 // Init prepares s for use.
-func (s *Signal) Init() { s.c = make(chan bool, 2) }
+func (s *Signal) Init() { s.c = make(chan struct{}, 2) }
 
 // Notify wakes the waiter, now or when it comes.
-func (s *Signal) Notify() { s.c <- true }
+func (s *Signal) Notify() { s.c <- struct{}{} }
 
-// Consume takes a Notify that came too late for Wait, or is sure to come.
+// Consume takes a Notify that Wait did not report, and that has come or is sure to come.
 func (s *Signal) Consume() { <-s.c }
 
-// Wait waits for Notify, or returns the error of ctx if that ends first. It does not allocate.
+// Wait waits for Notify, or returns the error of ctx if that ends. If both happen it may report either. It does not
+// allocate.
 func (s *Signal) Wait(ctx context.Context) error {
 	c, ok := ctx.(*Context)
 	if !ok || c.user != nil || !c.sleeper.CompareAndSwap(nil, s) {
@@ -27,25 +28,23 @@ func (s *Signal) Wait(ctx context.Context) error {
 	if c.ended.Load() != 0 {
 		c.wakeSleeper()
 	}
-	notified := <-s.c
-	if !notified {
-		<-c.Context.Done()
-		return c.Err()
+	<-s.c
+	if c.sleeper.CompareAndSwap(s, nil) {
+		return nil
 	}
-	if !c.sleeper.CompareAndSwap(s, nil) {
-		<-s.c // the context has ended too, and its false is on the way
-	}
-	return nil
+	// The context has ended. If the token was that of Notify, the context's is left for Consume in its place.
+	<-c.Context.Done()
+	return c.Err()
 }
 
 func (c *Context) wakeSleeper() {
 	if s := c.sleeper.Swap(nil); s != nil {
-		s.c <- false
+		s.c <- struct{}{}
 	}
 }
 
 // await receives from ready, or returns the error of ctx if that ends first.
-func await(ctx context.Context, ready <-chan bool) error {
+func await(ctx context.Context, ready <-chan struct{}) error {
 	own := ctx
 	var userDone <-chan struct{}
 	if c, ok := ctx.(*Context); ok {

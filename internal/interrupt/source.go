@@ -17,20 +17,21 @@ type Source struct {
 	Opening atomic.Bool
 
 	current  atomic.Pointer[Context]
-	user     context.Context
 	minGrant int
+	first    Context // most wrappers need no other, and here it shares their cache lines
+	user     context.Context
 
 	mu       sync.Mutex
 	deadline time.Time
-	alarm    clock.Alarm
+	alarm    *clock.Alarm
 	expired  bool
 	closed   bool
 }
 
-// Init prepares s to follow the user's context. Its contexts answer [MinGrant] with minGrant.
+// Init prepares s to follow the user's context. [CallerOf] reports minGrant for its contexts.
 func (s *Source) Init(user context.Context, minGrant int) {
 	s.user, s.minGrant = user, minGrant
-	s.current.Store(newContext(s))
+	s.current.Store(s.first.init(s))
 }
 
 // Context returns the context for a call that starts now.
@@ -77,7 +78,7 @@ func (s *Source) check() {
 	}
 	if s.expired {
 		s.expired = false
-		s.current.Store(newContext(s))
+		s.current.Store(new(Context).init(s))
 	}
 }
 
@@ -91,7 +92,7 @@ func (s *Source) Close(cause error) {
 	}
 	c := s.Context()
 	if c.Context.Err() != nil {
-		c = newContext(s)
+		c = new(Context).init(s)
 	}
 	c.end(cause)
 	s.current.Store(c)

@@ -49,7 +49,7 @@ type Queue struct {
 	elapsed time.Duration // since start, as of the last lock
 	now     time.Duration // elapsed, less the time spent paused
 	paused  bool
-	alarm   clock.Alarm
+	alarm   *clock.Alarm
 	coarse  bool          // the alarm last rang late, as a real one does
 	due     time.Duration // when the first waiter can be served; zero if the alarm is off
 }
@@ -62,10 +62,10 @@ func CheckRate(r throttle.Rate) error {
 	return nil
 }
 
-// New returns a queue for a budget that runs at rate. Tests pass an alarm other than clock.NewAlarm.
-func New(b Budget, rate throttle.Rate, newAlarm func(ring func()) clock.Alarm) *Queue {
+// New returns a queue for a budget that runs at rate.
+func New(b Budget, rate throttle.Rate) *Queue {
 	q := &Queue{limited: b, start: clock.Now()}
-	q.alarm = newAlarm(q.ring)
+	q.alarm = clock.NewAlarm(q.ring)
 	q.useRate(rate)
 	q.published.counter.Refund = q.Refund
 	q.path = facts.PathTo(&q.published.counter)

@@ -56,7 +56,7 @@ type Shaper struct {
 	spacing spacing
 
 	receiver *receiver // the policy, if it is one; only then is there an alarm
-	alarm    clock.Alarm
+	alarm    *clock.Alarm
 	waiting  int // calls between BeginWait and EndWait
 }
 

@@ -10,8 +10,8 @@ import (
 
 // A Reader is the reading side of a wrapper.
 type Reader struct {
-	flow
 	src io.Reader
+	flow
 }
 
 // Init prepares r to read src under lim.
