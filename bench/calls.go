@@ -49,6 +49,7 @@ func callsWith(share string) {
 	}
 	cases := []callCase{
 		writes(juju, "", 1, rate), writes(xTime, "", 1, rate), writes(flowRate, "", 1, rate),
+		writes(bareCounter, "", 1, rate),
 		writes(ourBucket, "", 1, rate), writes(ourPeriod, "", 1, rate), writes(ourShares, "", 1, rate),
 		other("local", func(throttle.Limiter) func([]byte) (int, error) {
 			return throttle.NewWriter(nowhere{}, testkit.Must(local.Open(share, rate))).Write

@@ -24,6 +24,8 @@ func command() {
 	defer func() { testkit.OK(os.RemoveAll(dir)); testkit.OK(os.Remove(path)) }()
 	binary := filepath.Join(dir, "throttle")
 	testkit.OK(exec.Command("go", "-C", "..", "build", "-o", binary, "./cmd/throttle").Run())
+	loop := filepath.Join(dir, "a bare Go loop")
+	testkit.OK(exec.Command("go", "build", "-o", loop, "./loop").Run())
 
 	header("File to pipe for 2 s", "Rate error", "Peak 100 ms", "CPU s/GB", "Memory")
 	for _, rate := range []int64{throttle.MB, 500 * throttle.MB} {
@@ -32,7 +34,7 @@ func command() {
 			files = []string{filepath.Join(dir, "small")}
 			testkit.OK(os.WriteFile(files[0], make([]byte, 2*rate), 0o600))
 		}
-		programs := []string{binary, "pv"}
+		programs := []string{binary, "pv", loop}
 		for i, f := range medians(5, programs, func(program string) []float64 { return pipe(program, rate, files) }) {
 			fmt.Printf("| %s at %v | %+.2f%% | %.2f× | %.3f | %.1f MB |\n", filepath.Base(programs[i]), throttle.Rate(rate), f[0], f[1], f[2], f[3])
 		}

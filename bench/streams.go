@@ -33,6 +33,8 @@ const (
 	crowdCPU
 	crowdWriteCPU
 	crowdFirst
+	crowdPeak
+	crowdWriteSize
 	crowdMemory
 )
 
@@ -60,7 +62,7 @@ func crowd(c contender, rate int64, n int, writeSize func(stream int) int) []flo
 	return append(figures, memory/float64(n))
 }
 
-// observe returns the figures of the next 3 s, up to crowdFirst.
+// observe returns the figures of the next 3 s, up to crowdWriteSize.
 func observe(tallies []tally, rate int64) []float64 {
 	shares := make([]float64, len(tallies))
 	var writes, total float64
@@ -72,10 +74,19 @@ func observe(tallies []tally, rate int64) []float64 {
 	}
 	start, cpu := time.Now(), cpuTime()
 	sample(-1)
-	time.Sleep(3 * time.Second)
+	most := 0.0
+	for before, since := -total, start; time.Since(start) < 3*time.Second; {
+		time.Sleep(100 * time.Millisecond)
+		var now float64
+		for i := range tallies {
+			now += float64(tallies[i].bytes.Load())
+		}
+		most = max(most, (now-before)/time.Since(since).Seconds()/float64(rate))
+		before, since = now, time.Now()
+	}
 	took, cpu := time.Since(start), cpuTime()-cpu
 	sample(1)
-	return []float64{offBy(total, took, rate), jain(shares), cpu, cpu / writes * 1e6, shares[0] / total * 100}
+	return []float64{offBy(total, took, rate), jain(shares), cpu, cpu / writes * 1e6, shares[0] / total * 100, most, total / writes}
 }
 
 func memoryInUse() float64 {
@@ -88,10 +99,11 @@ func memoryInUse() float64 {
 func kibibyte(int) int { return throttle.KiB }
 
 func streams() {
-	header("10,000 streams of 1 KiB writes on 100 MB/s", "Rate error", "Jain index", "CPU s in 3 s")
-	subjects := []contender{ourBucket, ourShares, xTime, juju}
-	for i, f := range medians(3, subjects, func(c contender) []float64 { return crowd(c, 100*throttle.MB, 10_000, kibibyte) }) {
-		fmt.Printf("| %s | %+.2f%% | %.3f | %.2f |\n", subjects[i].name, f[crowdError], f[crowdJain], f[crowdCPU])
+	header("10,000 streams of 1 KiB writes on 100 MB/s", "Rate error", "Jain index", "Peak 100 ms", "Bytes a write", "CPU s in 3 s")
+	subjects := []contender{ourBucket, ourShares, xTime, juju, bareQueue}
+	for i, f := range medians(5, subjects, func(c contender) []float64 { return crowd(c, 100*throttle.MB, 10_000, kibibyte) }) {
+		fmt.Printf("| %s | %+.2f%% | %.3f | %.2f× | %.0f | %.2f |\n",
+			subjects[i].name, f[crowdError], f[crowdJain], f[crowdPeak], f[crowdWriteSize], f[crowdCPU])
 	}
 
 	header("512 B writes on 100 MB/s", "CPU µs a grant", "Bytes a stream", "Rate error")
