@@ -205,10 +205,10 @@ var hopLines = regexp.MustCompile(`(?m)^(Connection: close|Via: 1.1 throttle)\r?
 
 func TestRealClientsGetTheSameThroughTheProxyAsDirectly(t *testing.T) {
 	t.Parallel()
-	proxy := startProgram(t).proxy
 	for name, run := range map[string]peer{"curl": curlPeer, "git": gitPeer, "Go": goPeer, "Python": pythonPeer} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			proxy := startProgram(t).proxy // not before Parallel, whose wait may outlast the command's minute
 			server := startWitness(t)
 			directAnswers, direct := run(t, server.url, nil), server.take()
 			proxiedAnswers, proxied := run(t, server.url, proxy), server.take()

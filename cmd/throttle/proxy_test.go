@@ -145,6 +145,7 @@ func TestAReplyIsDeliveredThoughTheServerStoppedReading(t *testing.T) {
 }
 
 func TestAResetIsPassedOnThoughTheClientKeepsWriting(t *testing.T) {
+	testkit.NeedsResets(t)
 	gone := make(chan struct{})
 	addr, _ := startProxy(t, serve(t, func(c *net.TCPConn) {
 		testkit.Must(c.Write(testkit.Data(20_000)))
