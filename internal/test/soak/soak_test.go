@@ -1,5 +1,6 @@
 // Package soak_test runs thousands of real connections through chains and nested groups for minutes: plain, shaped,
-// with a fixed cost for each call, and over HTTP. Run it with make soak.
+// with a fixed cost for each call, and over HTTP. It then runs processes under one total and two quotas, and stops and
+// kills them. Run it with make soak.
 package soak_test
 
 import (
