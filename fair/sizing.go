@@ -40,7 +40,8 @@ func (s *scheduler) rivalWeight() int64 {
 }
 
 // groupRate returns the bytes a second that the group gets. The parent reports what its weight is due, and the group
-// gets more than that when others leave their parts unused.
+// gets more than that when others leave their parts unused. It takes the higher estimate, so that a flow which catches
+// up is not given too little. turnRate takes the lower, so that no turn lasts too long.
 func (s *scheduler) groupRate() int64 { return max(s.parent.CallerRate, s.measuredRate) }
 
 // turnRate returns the bytes a second by which turns are sized. The parent does not count a rival that it serves at

@@ -49,8 +49,7 @@ func (c *controller) step(now time.Duration, granted int64, samples []sample) ti
 	switch {
 	case len(samples) > 0:
 		c.summarise(&s, now, samples, fromKernel)
-	case c.previous.receiving && (c.law.capacity == 0 || s.elapsed >= silentTime):
-		// The reader lives on its buffers, and no delay will be measured until it has made room in them.
+	case c.readsFromBuffer(s.elapsed):
 		s.length, s.receiving = c.previous.length, true
 		s.delivered = s.granted
 	default:
@@ -61,18 +60,49 @@ func (c *controller) step(now time.Duration, granted int64, samples []sample) ti
 	return s.length
 }
 
+// readsFromBuffer reports whether a step without a sample should count as one without a queue. A reader that gets bytes
+// which arrived earlier causes no new round trip, so its rate would otherwise never rise.
+func (c *controller) readsFromBuffer(silence time.Duration) bool {
+	return c.previous.receiving && (!c.law.draining || silence >= silentTime)
+}
+
+// targetOf returns the target for a path. The caller's own delays may have a constant error, so their base tells nothing.
+func (c *controller) targetOf(p *path) time.Duration {
+	if p == &c.own {
+		return cmp.Or(c.target, defaultTarget)
+	}
+	return cmp.Or(c.target, p.target())
+}
+
+// mostlyLossy reports whether the hosts with a loss have at least half of the bytes. A loss at fewer is on their own
+// paths, and must not slow the others.
+func mostlyLossy(samples []sample) bool {
+	lossy := map[*path]bool{}
+	for _, x := range samples {
+		lossy[x.path] = lossy[x.path] || x.loss
+	}
+	var ofLossy, all int64
+	for _, x := range samples {
+		if all += x.delivered; lossy[x.path] {
+			ofLossy += x.delivered
+		}
+	}
+	return ofLossy > 0 && 2*ofLossy >= all
+}
+
 // summarise fills in what the samples tell about a step.
 func (c *controller) summarise(s *step, now time.Duration, samples []sample, fromKernel bool) {
 	elapsed := s.elapsed.Seconds()
 	for i := range samples {
 		x := &samples[i]
-		x.delay = x.path.queueing(x.delay, now, cmp.Or(c.target, x.path.target()))
+		x.delay = x.path.queueing(x.delay, now, c.targetOf(x.path))
 		s.delivered += float64(x.delivered) / elapsed
-		s.loss, s.receiving = s.loss || x.loss, s.receiving || x.receiving
+		s.receiving = s.receiving || x.receiving
 	}
+	s.loss = mostlyLossy(samples)
 	slices.SortFunc(samples, func(a, b sample) int { return cmp.Compare(a.delay, b.delay) })
-	median := samples[(len(samples)-1)/2]
-	s.queueing, s.target, s.length = median.delay, cmp.Or(c.target, median.path.target()), minStep
+	median := samples[len(samples)/2] // of two, the one with the queue
+	s.queueing, s.target, s.length = median.delay, c.targetOf(median.path), minStep
 	if fromKernel {
 		// The kernel's count lacks the connections that have just closed, and any that are not watched.
 		s.delivered = max(s.delivered, s.granted/2)

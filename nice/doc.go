@@ -7,7 +7,8 @@
 // # The algorithm
 //
 // This is delay-based congestion control after LEDBAT (RFC 6817). The base delay of a path is the least that was seen
-// on it, and what a sample has beyond that is queueing delay. Every 50 ms, or every round trip if that is longer:
+// on it, and what a sample has beyond that is queueing delay. Every 50 ms, or every round trip of a watched
+// connection if that is longer:
 //
 //   - If the queueing delay is above the target, the rate is set below what the link has just delivered, by as much as
 //     empties the queue in three such steps. Beside a flow that keeps the queue full, this repeats down to the floor.
@@ -22,7 +23,7 @@
 //   - The target is 10 ms and not 100, and less on a short path. It is a threshold: LEDBAT keeps the queue at its target,
 //     and this law empties it. So a second such flow measures the true base delay.
 //   - The decrease is multiplicative, as in LEDBAT++, and the increase accelerates in place of being linear.
-//   - A loss lowers the rate by 30%, and not by half.
+//   - A loss lowers the rate by 30%, and not by half. It counts if the hosts with a loss have half of the traffic.
 //   - A base delay does not expire after ten minutes. It is raised when the delay has stayed level for three seconds
 //     of cuts, which is how a longer route looks.
 //   - With several connections it goes by their median, each against the base delay of its host.

@@ -19,7 +19,7 @@ func Example() {
 	}
 	dial := throttle.NewDialFunc(nil, func(c net.Conn) (read, write throttle.Limiter) {
 		if err := up.WatchWrites(c); err != nil {
-			log.Print(err) // it runs at its ceiling
+			log.Print(err) // the limiter cannot see this connection's delay
 		}
 		return nil, up
 	}, throttle.WithShaping())

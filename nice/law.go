@@ -19,7 +19,7 @@ const (
 	// since shaping lets in a tenth more than the rate while its buffer fills.
 	returnPart, receiversReturnPart = 0.97, 0.88
 	// The rate then rests for restFactor steps for each that had a queue, up to mostRest. So the queue is empty for most
-	// of the time, however late a probe is seen.
+	// of the time, however late the queue from the last increase is seen.
 	restFactor, mostRest = 3, 12
 
 	// The first step after a cut adds firstGrowth × √rate bytes a second, which is 0.5% at 2.5 MB/s. The root lets the
@@ -27,10 +27,11 @@ const (
 	firstGrowth = 8
 	// Each further step adds acceleration times the part that the last one did, until the rate doubles.
 	acceleration = 1.3
-	// Our own queue leaves the capacity as it was. One that took it below deepFall of that was another flow's, or ended
-	// in a timeout. The rate then does not rest, and its first step adds regrowth.
+	// Our own queue does not lower what the link delivers. So if that fell below deepFall of its peak, another flow or
+	// a timeout was the cause. The rate then does not rest, and its first step adds regrowth.
 	deepFall, regrowth = 0.6, 0.2
-	// peakMemory of a peak is left after each queue, since the queue of another flow may be gone for a moment.
+	// The peak is multiplied by peakMemory at each new queue. It is not dropped, since the queue of another flow may be
+	// gone for a moment.
 	peakMemory = 0.5
 )
 
@@ -52,7 +53,8 @@ type law struct {
 	// What was delivered, and in what time. Both lose half at each step, since one step may hold only a few packets.
 	bytes, seconds float64
 
-	capacity float64 // what the link delivered while the present queue lasted; zero if there is none
+	draining bool    // the last step had a queue or a loss
+	capacity float64 // what the link delivered then
 	peak     float64 // what it delivered when that queue was first seen, or a part of an earlier peak
 	rest     int     // steps until the rate grows again
 	growth   float64 // the part of the rate that the next step adds
@@ -68,11 +70,12 @@ func newLaw(floor, ceiling float64) law {
 func (l *law) set(rate float64) { l.rate = min(max(rate, l.floor), l.ceiling) }
 
 func (l *law) apply(s step) {
-	l.bytes, l.seconds = l.bytes/2+s.delivered*s.elapsed.Seconds(), l.seconds/2+s.elapsed.Seconds()
+	weight := min(s.elapsed, 2*s.length).Seconds() // an idle minute must not outweigh the next ten steps
+	l.bytes, l.seconds = l.bytes/2+s.delivered*weight, l.seconds/2+weight
 	switch {
 	case s.loss || s.queueing > s.target:
 		l.cut(s)
-	case l.capacity > 0:
+	case l.draining:
 		l.resume(s)
 	case l.rest > 0:
 		l.rest--
@@ -84,14 +87,15 @@ func (l *law) apply(s step) {
 func (l *law) cut(s step) {
 	part := min(max(s.queueing.Seconds()/(drainSteps*s.length.Seconds()), leastCut), mostCut)
 	delivered := l.bytes / l.seconds
-	if l.capacity == 0 {
+	if !l.draining {
 		l.rest, l.peak = 0, max(delivered, l.peak*peakMemory)
 	}
 	l.rest = min(l.rest+restFactor, mostRest)
-	l.capacity = max(delivered, 1)
+	l.draining, l.capacity = true, delivered
 	if s.loss {
 		part = max(part, lossCut)
-		l.capacity *= 1 - lossCut // a short queue overflows without any delay, so nothing else would give way
+		// A short queue drops packets without adding delay. Without this, the rate would return to the one that overflowed it.
+		l.capacity *= 1 - lossCut
 	}
 	l.set(min(l.rate*(1-leastCut), delivered*(1-part)))
 }
@@ -106,7 +110,7 @@ func (l *law) resume(s step) {
 	if l.capacity < deepFall*l.peak {
 		l.rest, l.growth = 0, max(l.growth, regrowth)
 	}
-	l.capacity = 0
+	l.draining = false
 }
 
 // grow stays within twice of what is used. Beyond that there is no evidence that the link carries the rate.

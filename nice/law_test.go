@@ -3,6 +3,7 @@ package nice
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -121,6 +122,62 @@ func TestALongerRouteIsLearned(t *testing.T) {
 	l.runUntil(20 * second)
 	testkit.Within(t, "part of the link", l.part(s, 13*second, 20*second), 0.85, 1.001)
 	testkit.Within(t, "median delay", l.delay(50, 13*second, 20*second), 0, 5*ms)
+}
+
+func TestALongerRouteIsLearnedOnALinkWithMuchJitter(t *testing.T) {
+	l := newLink(usualLink, 30*ms)
+	l.jitter = 20 * ms
+	s := l.addNice()
+	s.controller.target = 40 * ms
+	l.runUntil(5 * second)
+	l.roundTrip += 70 * ms
+	l.runUntil(25 * second)
+	testkit.Within(t, "part of the link", l.part(s, 18*second, 25*second), 0.85, 1.001)
+}
+
+func TestAConstantErrorInObservedDelaysChangesNothing(t *testing.T) {
+	rateWith := func(offset time.Duration) float64 {
+		c := controller{law: newLaw(defaultFloor, 1e6)}
+		var granted int64
+		for i := range time.Duration(200) {
+			granted += int64(c.law.rate * minStep.Seconds())
+			c.observe(offset + 40*ms + i%2*5*ms)
+			c.step((i+1)*minStep, granted, nil)
+		}
+		return c.law.rate
+	}
+	for _, offset := range []time.Duration{0, -second, -39 * ms, time.Hour} {
+		testkit.Near(t, fmt.Sprint("rate with an error of ", offset), rateWith(offset), 1e6, 0)
+	}
+}
+
+func TestAnIdleTimeDoesNotDeepenTheNextCut(t *testing.T) {
+	l := newLaw(defaultFloor, 1e6)
+	calm := step{target: 10 * ms, length: minStep, elapsed: minStep, granted: 1e6, delivered: 1e6}
+	idle, queued := step{target: 10 * ms, length: minStep, elapsed: time.Minute}, calm
+	queued.queueing = 12 * ms
+	for _, s := range append(slices.Repeat([]step{calm}, 20), idle, calm, calm, queued) {
+		l.apply(s)
+	}
+	testkit.Within(t, "rate", l.rate, 750_000, 950_000)
+}
+
+func TestALossCountsIfItsHostsHaveHalfOfTheTraffic(t *testing.T) {
+	a, b := new(path), new(path)
+	for name, c := range map[string]struct {
+		samples []sample
+		want    bool
+	}{
+		"a small host":                 {[]sample{{path: a, delivered: 10, loss: true}, {path: b, delivered: 11}}, false},
+		"a large host":                 {[]sample{{path: a, delivered: 10, loss: true}, {path: b, delivered: 10}}, true},
+		"one connection of many to it": {[]sample{{path: a, delivered: 1, loss: true}, {path: a, delivered: 100}}, true},
+		"observed delays":              {[]sample{{path: a}}, false},
+	} {
+		ctl := controller{law: newLaw(defaultFloor, math.Inf(1))}
+		if ctl.step(minStep, 3600, c.samples); ctl.previous.loss != c.want {
+			t.Errorf("%s: loss is %v", name, ctl.previous.loss)
+		}
+	}
 }
 
 func TestALinkThatBecomesFasterIsFound(t *testing.T) {
@@ -276,6 +333,7 @@ func TestSeveralConnectionsAreJudgedByTheirMedian(t *testing.T) {
 		cut      bool
 	}{
 		"one far queue":          {[]time.Duration{0, 100 * ms, 0}, false},
+		"one of two is local":    {[]time.Duration{0, 50 * ms}, true},
 		"one base that is wrong": {[]time.Duration{50 * ms, 0, 50 * ms}, true},
 	} {
 		ctl := controller{law: newLaw(defaultFloor, math.Inf(1))}

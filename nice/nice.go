@@ -18,7 +18,8 @@ import (
 var errNotMade = errors.New("nice: a nil or zero limiter limits nothing and cannot be changed; make one with New")
 
 // A Limiter is a token bucket whose rate follows the delay of a link, in one direction. It runs at its ceiling until it
-// is given a connection to watch or a delay to observe, and keeps its rate while no delays come.
+// is given a connection to watch or a delay to observe. While no delays come, the rate of writes stays as it is. That of
+// reads grows, because the kernel measures nothing until the reader has made room in its buffer.
 //
 // It measures inside the calls of its streams, so it has no goroutine or timer of its own and needs no closing. It is
 // safe for concurrent use. A nil or zero Limiter limits nothing.
@@ -127,7 +128,7 @@ func (l *Limiter) Refund(n int) { l.inner().Refund(n) }
 // Chunk implements [throttle.Limiter].
 func (l *Limiter) Chunk() int { return l.inner().Chunk() }
 
-// Unwrap returns the bucket, so that shaping, chains and groups see the present rate. Do not change it.
+// Unwrap lets shaping, chains and groups read the present rate. The type of its result may change in any release.
 func (l *Limiter) Unwrap() throttle.Limiter { return l.inner() }
 
 // SetRate sets the ceiling, so a timetable can steer it. A lower one applies at once, even if it is below the floor.

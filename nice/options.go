@@ -17,8 +17,8 @@ type settings struct {
 	floor  throttle.Rate // zero for the default
 }
 
-// WithTarget sets the queueing delay above which the rate falls. The default is 10 ms, and down to 3 ms on a path whose
-// round trip is under 20 ms. Raise it on a link whose delay varies by more than that when it is idle.
+// WithTarget sets the queueing delay above which the rate falls. The default is 10 ms, and down to 3 ms for a watched
+// connection whose round trip is under 20 ms. Raise it on a link whose delay varies by more than that when it is idle.
 func WithTarget(queueing time.Duration) Option {
 	return func(s *settings) error {
 		if queueing <= 0 {

@@ -32,7 +32,7 @@ func (p *path) queueing(delay, now, target time.Duration) time.Duration {
 	p.note(delay)
 	p.low, p.high = min(p.low, delay), max(p.high, delay)
 	switch {
-	case delay-p.base <= target || p.high-p.low > defaultTarget:
+	case delay-p.base <= target || p.high-p.low > max(target, defaultTarget):
 		p.low, p.high, p.levelSince = delay, delay, now
 	case now-p.levelSince >= levelTime:
 		p.base = p.low

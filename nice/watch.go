@@ -56,7 +56,7 @@ func (l *Limiter) watch(c net.Conn, sample sampler) error {
 	return nil
 }
 
-// A sampler compares a new reading with the last. It reports false if nothing has moved in its direction.
+// A sampler compares a new reading with the last. It reports false if nothing was moved and timed in its direction.
 type sampler func(w *watch, now shape.Reading) (sample, bool)
 
 // A watch is one direction of one connection.
@@ -76,16 +76,16 @@ func (w *watch) sent(now shape.Reading) (sample, bool) {
 	old := math.Pow(7.0/8, float64(max(acks, 1)))
 	s.delay = time.Duration((float64(now.RTT) - old*float64(w.last.RTT)) / (1 - old))
 	s.delay = max(s.delay, now.MinRTT)
-	return s, s.delivered > 0
+	return s, s.delivered > 0 && s.delay > 0
 }
 
 func (w *watch) received(now shape.Reading) (sample, bool) {
 	s := sample{path: w.path, delivered: now.Received - w.last.Received}
-	// After a loss, all that arrives for a round trip is out of order. Far less than that was only reordered.
+	// After a loss, all that arrives for a round trip is out of order. Under a quarter of that is ordinary reordering.
 	inRoundTrip := float64(now.SegmentsIn-w.last.SegmentsIn) * min(1, now.MinRTT.Seconds()/minStep.Seconds())
 	s.loss = float64(now.OutOfOrder-w.last.OutOfOrder) > inRoundTrip/4
 	s.delay, s.receiving = max(now.ReceiveRTT, now.MinRTT), true
-	return s, s.delivered > 0
+	return s, s.delivered > 0 && s.delay > 0
 }
 
 // A watchList holds the watched connections, and the paths to their hosts. A path outlives its connections, because
@@ -108,7 +108,9 @@ func (l *watchList) add(read func() (shape.Reading, bool), host netip.Addr, samp
 		l.paths[host] = new(path)
 	}
 	first, _ := read()
-	l.paths[host].note(first.MinRTT)
+	if first.MinRTT > 0 { // it is zero if the connection has closed, or the kernel has no sample yet
+		l.paths[host].note(first.MinRTT)
+	}
 	l.watches = append(l.watches, &watch{read: read, sample: sample, host: host, path: l.paths[host], last: first})
 }
 

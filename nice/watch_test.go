@@ -90,6 +90,17 @@ func TestAHostKeepsItsBaseDelayForItsNextConnection(t *testing.T) {
 	testkit.Near(t, "base delay", list.read()[0].path.base, 25*ms, 0)
 }
 
+func TestAConnectionWithoutARoundTripSetsNoBaseDelay(t *testing.T) {
+	var list watchList
+	timed, untimed := newSocket(25*ms), newSocket(0)
+	list.add(timed.read, host(1), (*watch).sent)
+	list.add(untimed.read, host(1), (*watch).sent)
+	list.add(untimed.read, host(1), (*watch).received)
+	untimed.Acked, untimed.Received = 1, 1
+	testkit.Near(t, "samples", len(list.read()), 0, 0)
+	testkit.Near(t, "base delay", list.paths[host(1)].base, 25*ms, 0)
+}
+
 func TestClosedConnectionsAndTheirHostsAreForgotten(t *testing.T) {
 	var list watchList
 	stays := newSocket(25 * ms)

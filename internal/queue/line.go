@@ -46,23 +46,25 @@ type line struct {
 // maxOpeners bounds the wait of a new connection when very many have just been opened.
 const maxOpeners = 64
 
-// ahead returns the waiter that c has to queue behind, if any. A claim of nothing waits only for charges. It clears
-// c.Opening unless c goes ahead as a new connection.
+// mayGoAhead reports whether c is of a new connection, and would otherwise have somebody to wait behind.
+func (l *line) mayGoAhead(c claim) bool {
+	return c.Opening && l.openers < maxOpeners && (c.left > 0 || l.debtor != nil)
+}
+
+// ahead returns the waiter that c has to queue behind, if any.
 //
 // A new connection goes near the front, but leaves one other waiter between itself and the last that did so. Old
 // connections thus keep every second turn, however many new ones come.
-func (l *line) ahead(c *claim) *waiter {
-	needsPlace := c.left > 0 || l.debtor != nil
-	c.Opening = c.Opening && needsPlace && l.openers < maxOpeners
-	switch {
-	case c.left == 0 && !c.Opening:
-		return l.debtor
-	case !c.Opening:
-		return l.tail
-	case l.opener == nil:
+func (l *line) ahead(c claim) *waiter {
+	switch onlyAwaitsCharges := c.left == 0; {
+	case c.Opening && l.opener == nil:
 		return l.head
+	case c.Opening:
+		return cmp.Or(l.opener.next, l.opener)
+	case onlyAwaitsCharges:
+		return l.debtor
 	}
-	return cmp.Or(l.opener.next, l.opener)
+	return l.tail
 }
 
 // insert puts a new waiter behind prev, or first if prev is nil.

@@ -104,7 +104,8 @@ func (q *Queue) TakeAll(ctx context.Context, n int) error {
 
 func (q *Queue) wait(ctx context.Context, c claim) (int, error) {
 	q.lock()
-	ahead := q.line.ahead(&c)
+	c.Opening = q.line.mayGoAhead(c)
+	ahead := q.line.ahead(c)
 	if ahead == nil && !q.paused && q.serve(&c, q.fullChunk, false) == 0 {
 		q.unlock()
 		return int(c.got), nil

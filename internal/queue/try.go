@@ -19,7 +19,7 @@ func (q *Queue) TryTake(n int, allowsDebt bool) time.Duration {
 	q.lock()
 	defer q.unlock()
 	c := claim{left: int64(max(n, 0)), whole: true}
-	ahead := q.line.ahead(&c)
+	ahead := q.line.ahead(c)
 	switch {
 	case q.paused, c.left > q.budget.Burst() && !allowsDebt:
 		return Never

@@ -14,7 +14,8 @@ import (
 	"github.com/throttle/throttle/internal/interrupt"
 )
 
-// longWait is when a wait for the limiter counts as long. A turn in a crowd comes sooner.
+// longWait is when a wait for the limiter counts as long. It is above the usual wait among many streams, so that the
+// alarm seldom rings.
 const longWait = 200 * time.Millisecond
 
 // A policy sets the options of one direction of a stream. It has no lock and reads no clock.
@@ -83,7 +84,7 @@ func (s *Shaper) Kept() (limit int64, ok bool) {
 }
 
 // AwaitRoom waits until the backlog of a sending socket is small, or until a write would fail. Call it before paying
-// for a write. A write would not wait, since the kernel adds up to 64 KiB to a packet that it has not sent yet.
+// for a write. TCP_NOTSENT_LOWAT alone does not block a write, since the kernel adds up to 64 KiB to an unsent packet.
 func (s *Shaper) AwaitRoom() {
 	if s != nil && s.awaitRoom != nil && s.source.State().KnownRate != facts.Unlimited {
 		s.awaitRoom()
@@ -168,10 +169,7 @@ func (s *Shaper) renew(state facts.State, next int) time.Duration {
 	s.recent.elapsed, s.recent.atLimit, s.recent.next = now.Sub(s.since), state.Waits != s.waits, next
 	// A large change applies at once. A cluster's node has a slightly different rate at each of its calls.
 	changed := s.limit == 0 || limit/2 > s.limit || s.limit/2 > limit || limit == facts.Unlimited
-	// A period limiter spends its whole budget in a moment, so also adjust after two intervals' worth of bytes.
-	interval := s.policy.interval()
-	spent := float64(s.recent.bytes+int64(next)) >= 2*float64(limit)*interval.Seconds()
-	if changed || spent || s.recent.elapsed >= interval || s.receiver != nil && s.receiver.windowBinds(s.recent) {
+	if changed || s.adjustmentIsDue(limit) {
 		s.kept = s.policy.adjust(limit, s.recent)
 		s.limit, s.waits, s.since, s.recent = limit, state.Waits, now, traffic{}
 	}
@@ -182,6 +180,14 @@ func (s *Shaper) renew(state facts.State, next int) time.Duration {
 		return 0
 	}
 	return s.spacing.admit(now, limit, next)
+}
+
+// adjustmentIsDue reports whether the recent traffic is enough to adjust by.
+func (s *Shaper) adjustmentIsDue(limit int64) bool {
+	interval := s.policy.interval()
+	// A period limiter spends its whole budget in a moment, so two intervals' worth of bytes count as an interval.
+	spentAtOnce := float64(s.recent.bytes+int64(s.recent.next)) >= 2*float64(limit)*interval.Seconds()
+	return s.recent.elapsed >= interval || spentAtOnce || s.receiver != nil && s.receiver.windowLimitsSender(s.recent)
 }
 
 // After records a read or a write of n bytes.

@@ -140,8 +140,11 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 		c.source.credit(read, read.Busy)
 	}
 	if n > 0 {
-		c.otherEnd.AwaitRoom()
-		c.otherEnd.BeforeWrite(c.flow.stop.Context(), n)
+		ctx := c.flow.stop.Context()
+		if ctx.Err() == nil {
+			c.otherEnd.AwaitRoom()
+		}
+		c.otherEnd.BeforeWrite(ctx, n)
 		c.otherEnd.After(n)
 		c.otherEnd.BeginWait()
 		written, err = c.write(p[:n])
@@ -152,14 +155,7 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 	}
 	read.Waited = watch.lap()
 
-	switch {
-	case n >= min(len(p), c.callSize):
-		c.maxBuffer = max(c.maxBuffer, 2*n)
-	case n >= buffer.Small:
-		c.maxBuffer = 2 * n
-	default:
-		c.maxBuffer = 0
-	}
+	c.maxBuffer = c.nextMaxBuffer(n, len(p))
 	c.slowBytes = 0
 	if read.Waited >= slowWrite {
 		c.slowBytes = n
@@ -171,4 +167,16 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 		return written, true, err
 	}
 	return written, false, cmp.Or(err, readErr)
+}
+
+// nextMaxBuffer returns maxBuffer after a read of n bytes into a buffer of the given size. It grows after a full read,
+// follows a partial one, and starts afresh after a small one.
+func (c *copier) nextMaxBuffer(n, size int) int {
+	switch full := n >= min(size, c.callSize); {
+	case full:
+		return max(c.maxBuffer, 2*n)
+	case n >= buffer.Small:
+		return 2 * n
+	}
+	return 0
 }
