@@ -10,8 +10,6 @@ import (
 const (
 	// maxLate is the most that a late timer is made up for.
 	maxLate = 50 * time.Millisecond
-	// spareTime is how much of the rate is set aside for the path that reads no clock.
-	spareTime = 100 * time.Microsecond
 	// creditTime is how much of its rate a bucket can save during slow calls, and how long it keeps that.
 	creditTime = time.Second
 )
@@ -108,9 +106,9 @@ func (t *tokens) Burst() int64 { return t.burst.Floor() }
 
 func (t *tokens) Spare() int64 {
 	if t.payLater {
-		return 0 // the fast path blurs time by up to spareTime, and Guava's is kept to the microsecond
+		return 0 // the fast path blurs time by up to queue.SpareTime, and Guava's is kept to the microsecond
 	}
-	return min(t.balance.Floor()/2, amount.Over(t.rate, spareTime).Floor())
+	return min(t.balance.Floor()/2, amount.Over(t.rate, queue.SpareTime).Floor())
 }
 
 func (t *tokens) Rested() bool { return !t.balance.Less(amount.Min(t.initial, t.burst)) }

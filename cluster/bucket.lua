@@ -13,6 +13,7 @@
 -- The first release's script may run on the same key, so each field keeps the meaning that it has there.
 -- Lua's numbers are doubles, so rates stay in the strings they came in. Times are microseconds, exact until 2255.
 local VERSION = '1'
+local UNLIMITED = '9223372036854775807'
 local SECOND = 1000000
 local BURST, PLAN_EVERY, NODE_LIFE, KEY_LIFE = 100000, 25000, 400000, 60 * SECOND
 
@@ -83,7 +84,7 @@ end
 
 -- read_others reads the records of the other nodes. For those that have not expired, it returns their demands, their
 -- lowest configured rate and the sum of their reservations. It also returns the fields of the expired ones, and the
--- highest configured rate.
+-- highest configured rate that is a limit.
 local function read_others()
   local fields, demands, lowest, sum, expired, highest = redis.call('HGETALL', key), {}, nil, 0, {}, '0'
   for i = 1, #fields, 2 do
@@ -94,7 +95,7 @@ local function read_others()
       else
         demands[#demands + 1] = parse_demand(its_demand)
         lowest, sum = lower(lowest, its_rate), sum + (tonumber(its_part) or 0)
-        highest = tonumber(its_rate) > tonumber(highest) and its_rate or highest
+        highest = its_rate ~= UNLIMITED and tonumber(its_rate) > tonumber(highest) and its_rate or highest
       end
     end
   end

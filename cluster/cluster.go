@@ -105,8 +105,9 @@ type Snapshot struct {
 	Overridden bool
 	Paused     bool
 	Nodes      int // the number of nodes in use
-	// Highest is the highest configured rate of those nodes, if Rate is a lower configured one. Otherwise it is zero.
-	Highest throttle.Rate
+	// HighestConfigured is the highest configured rate of those nodes, not counting [throttle.Unlimited]. It is zero if
+	// that equals Rate, or if Overridden is set.
+	HighestConfigured throttle.Rate
 }
 
 // Inspect reads the key from Redis. It changes nothing, and does not count as a use of this node. It waits for
@@ -118,7 +119,7 @@ func (l *Limiter) Inspect(ctx context.Context) (Snapshot, error) {
 	r, err := l.store.get(ctx)
 	s := Snapshot{Rate: r.rate, Overridden: r.overridden, Paused: r.paused, Nodes: r.nodes}
 	if !r.overridden && r.highest > r.rate {
-		s.Highest = r.highest
+		s.HighestConfigured = r.highest
 	}
 	return s, err
 }

@@ -10,7 +10,6 @@ import (
 
 const (
 	burstTime  = 50 * time.Millisecond
-	spareTime  = 100 * time.Microsecond
 	untilReply = time.Duration(math.MaxInt64)
 )
 
@@ -137,7 +136,7 @@ func (l *lease) Spare() int64 {
 	if !l.renewing || l.paused || l.failed {
 		return 0
 	}
-	return min(l.balance.Floor()/2, amount.Over(l.pace, spareTime).Floor())
+	return min(l.balance.Floor()/2, amount.Over(l.pace, queue.SpareTime).Floor())
 }
 
 // Rested is true without a full bucket, because a new node starts empty too.

@@ -123,13 +123,14 @@ func TestInspectShowsThatConfiguredRatesDiffer(t *testing.T) {
 			t.Helper()
 			testkit.OK(err)
 			time.Sleep(100 * ms)
-			if s := testkit.Must(all[0].Inspect(t.Context())); s.Highest != want {
+			if s := testkit.Must(all[0].Inspect(t.Context())); s.HighestConfigured != want {
 				t.Errorf("got %+v, want the highest to be %v", s, want)
 			}
 		}
 		after(nil, 0)
 		after(all[0].SetConfiguredRate(9*throttle.MB), rate)
-		after(all[1].SetConfiguredRate(throttle.Unlimited), throttle.Unlimited)
+		after(all[1].SetConfiguredRate(throttle.Unlimited), 0) // that node only follows the others
+		after(all[1].SetConfiguredRate(rate), rate)
 		after(all[0].SetRate(throttle.MB), 0)
 	})
 }

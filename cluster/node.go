@@ -89,10 +89,11 @@ func (n *node) request(waiters int, busy timing) request {
 		planned.interval = max(busy.interval, min(4*n.last.next, maxQuietInterval))
 	}
 	r := request{serial: n.last.serial + 1, configured: n.configured, demand: n.usage.demand(), ahead: planned.ahead()}
-	if n.now-n.last.replied > recallTime {
+	if n.now-n.last.replied > recallTime { // the key may have expired since, so a new epoch would prove no loss
 		n.reply.epoch = ""
 	}
-	if n.reply.epoch != "" && n.reply.overridden && n.configured == throttle.Unlimited { // it has no other limit
+	onlyLimitIsStored := n.reply.overridden && n.configured == throttle.Unlimited
+	if onlyLimitIsStored && n.reply.epoch != "" {
 		r.epoch, r.restore = n.reply.epoch, n.reply.rate
 	}
 	if r.demand == unlimitedDemand && n.recovering() {

@@ -64,8 +64,9 @@ type Status struct {
 	Err error
 	// Overridden is set if Rate comes from [Limiter.SetRate], and not from the configured rates of the nodes.
 	Overridden bool
-	// Lost is set in one report when Redis has lost a stored rate or pause, as by a restart without persistence. A node
-	// whose configured rate is [throttle.Unlimited] has then stored the rate again. Rate and Paused are what applies now.
+	// Lost is set in one call of the function of [WithReport] when Redis has lost a stored rate or pause, as by a restart
+	// without persistence. A node whose configured rate is [throttle.Unlimited] has then stored the rate again. Rate and
+	// Paused are what applies now.
 	Lost bool
 }
 

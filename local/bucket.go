@@ -20,7 +20,7 @@ func burstAt(rate int64) int64 { return max(1, amount.Over(rate, burstTime).Floo
 func (b *sharedBucket) currentRate() int64 { return min(max(1, b.rate.Load()), uncounted) }
 
 // earn brings the bucket up to the present. It returns how much time has passed that is not yet worth a byte.
-func (b *sharedBucket) earn() (spare time.Duration) {
+func (b *sharedBucket) earn() (remainder time.Duration) {
 	// The clock is read second. A process that is stopped in between then fails the swap, and sets no old time.
 	since := b.earnedAt.Load()
 	rate, now := b.currentRate(), clock.Now().UnixNano()
@@ -34,12 +34,12 @@ func (b *sharedBucket) earn() (spare time.Duration) {
 		return elapsed
 	}
 	if n < uncounted {
-		spare = elapsed - amount.Of(n).Time(rate)
+		remainder = elapsed - amount.Of(n).Time(rate)
 	}
-	if b.earnedAt.CompareAndSwap(since, now-int64(spare)) {
+	if b.earnedAt.CompareAndSwap(since, now-int64(remainder)) {
 		b.add(min(n, uncounted))
 	}
-	return spare
+	return remainder
 }
 
 // add adds n bytes to what is earned, up to a burst beyond what is reserved.
@@ -53,8 +53,8 @@ func (b *sharedBucket) add(n int64) {
 	}
 }
 
-// forgive drops all but most bytes of what is reserved and not yet earned.
-func (b *sharedBucket) forgive(most int64) {
+// capReserved drops all but most bytes of what is reserved and not yet earned.
+func (b *sharedBucket) capReserved(most int64) {
 	b.add(max(0, b.reserved.Load()-b.earned.Load()-most))
 }
 
@@ -64,8 +64,8 @@ func (b *sharedBucket) forgive(most int64) {
 // has died. So they are cancelled. That is done before the change, for a member that is stopped half-way, and after it,
 // for a lease that was reserved in between.
 func (b *sharedBucket) setRate(old, rate int64) {
-	if spare := b.earn(); rate > old {
-		b.earnedAt.Add(int64(spare)) // that time would be paid at the new rate
+	if remainder := b.earn(); rate > old {
+		b.earnedAt.Add(int64(remainder)) // drop the time that has not earned a byte yet, or it would earn at the higher rate
 	}
 	if rate < old && b.rate.Load() == old {
 		b.cancelLeases()
@@ -78,5 +78,5 @@ func (b *sharedBucket) setRate(old, rate int64) {
 // cancelLeases drops what is reserved and not yet earned. Each member learns that from the number of cuts.
 func (b *sharedBucket) cancelLeases() {
 	b.cuts.Add(1)
-	b.forgive(0)
+	b.capReserved(0)
 }

@@ -9,9 +9,6 @@ import (
 	"github.com/throttle/throttle/internal/queue"
 )
 
-// spareTime is how much of the rate is set aside for the path that touches neither the file nor a lock.
-const spareTime = 100 * time.Microsecond
-
 // The methods in this file make a member a queue.Budget.
 
 func (m *member) Advance(now, _ time.Duration) { m.now = now }
@@ -72,7 +69,7 @@ func (m *member) Chunk(usual int64) int64 { return callsize.Turn(usual, m.rate, 
 
 // Spare is zero for a member that is not in use, since that does not see a change in the file.
 func (m *member) Spare() int64 {
-	spare := amount.Over(m.rate, spareTime).Floor()
+	spare := amount.Over(m.rate, queue.SpareTime).Floor()
 	switch {
 	case !m.inUse || m.paused || m.err != nil:
 		return 0

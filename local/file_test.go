@@ -122,9 +122,11 @@ func TestAFileThatIsDamagedInUseEndsTheCopyWithAnError(t *testing.T) {
 			if err == nil || !strings.Contains(err.Error(), path) {
 				t.Errorf("got %v, want an error that names the file", err)
 			}
+			testkit.OK(lim.SetConfiguredRate(rate / 2)) // as a timetable does meanwhile
 			testkit.OK(os.Remove(path))
 			time.Sleep(200 * ms)
-			gets(t, []*job{bulk(t, lim)}, rate)
+			testkit.Must(lim.Take(t.Context(), 0))
+			gets(t, []*job{bulk(t, lim)}, rate/2)
 		})
 	}
 }

@@ -3,10 +3,8 @@ package local
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/clock"
@@ -14,15 +12,12 @@ import (
 	"github.com/throttle/throttle/internal/queue"
 )
 
-var errClosed = fmt.Errorf("the limiter is closed: %w", fs.ErrClosed)
-
 // A Limiter is one member of a shared limit, made by [Open]. Give all the streams of a job the same one. It is safe for
 // concurrent use. It holds no descriptor and no goroutine, and no timer from half a second after its last use. A nil or
 // zero Limiter limits nothing, and any change to it is an error.
 type Limiter struct {
-	q       *queue.Queue
-	member  member                // guarded by q
-	failure atomic.Pointer[error] // the member's latest
+	q      *queue.Queue
+	member member // guarded by q
 }
 
 // Open returns a member of the limit that is kept in the file at path. If there is no such file, it creates one that
@@ -34,7 +29,6 @@ func Open(path string, rate throttle.Rate, opts ...Option) (*Limiter, error) {
 	l := new(Limiter)
 	m := &l.member
 	m.configured, m.weight = rate, 1
-	m.fail = func(err error) { l.failure.Store(&err) }
 	err := queue.CheckRate(rate)
 	for _, opt := range append([]Option{WithName(programName())}, opts...) {
 		if err == nil {
@@ -45,7 +39,7 @@ func Open(path string, rate throttle.Rate, opts ...Option) (*Limiter, error) {
 		m.file, err = format.Open(path, 0o600, nil)
 	}
 	if err == nil {
-		err = m.file.Use(func(f *file) { m.exchange(f) })
+		err = m.file.Use(func(f *file) { m.synchronise(f) })
 	}
 	if err != nil {
 		return nil, fmt.Errorf("local: %w", err)
@@ -81,11 +75,19 @@ func (l *Limiter) update(change func(waiters int)) {
 
 // Take implements [throttle.Limiter]. It fails after Close, and while the file is damaged.
 func (l *Limiter) Take(ctx context.Context, n int) (int, error) {
-	granted, err := l.queue().Take(ctx, n)
-	if n > 0 && granted == 0 && err == nil {
-		return 0, fmt.Errorf("local: %w", *l.failure.Load())
+	for {
+		granted, err := l.queue().Take(ctx, n)
+		if granted > 0 || err != nil || l.queue() == nil {
+			return granted, err
+		}
+		if failure := l.member.failure.Load(); failure != nil {
+			return 0, fmt.Errorf("local: %w", *failure)
+		}
+		if n <= 0 {
+			return 0, nil
+		}
+		// The member had failed, and has just recovered.
 	}
-	return granted, err
 }
 
 // Charge implements [throttle.Limiter]. The member pays out of its own share.

@@ -313,13 +313,13 @@ func TestInspect(t *testing.T) {
 		synctest.Wait()
 		jobs = append(jobs, bulk(t, open(t, path, 2*rate, local.WithName("\x1b[2J\n\u202ea\xff"+strings.Repeat("é", 40)))))
 		time.Sleep(10 * time.Second)
-		want := local.Snapshot{Rate: rate, Highest: 2 * rate, Nodes: 2, Members: []local.Member{
+		want := local.Snapshot{Rate: rate, HighestConfigured: 2 * rate, Nodes: 2, Members: []local.Member{
 			{Name: "dump", Weight: 3, Rate: 0.75 * rate, Bytes: 7.5 * rate},
 			{Name: "\ufffd[2J\ufffd\ufffda" + strings.Repeat("é", 27), Weight: 1, Rate: 0.25 * rate, Bytes: 2.5 * rate},
 		}}
 		near := func(a, b float64) bool { return math.Abs(a-b) <= 0.05*max(a, b) }
 		if diff := cmp.Diff(want, testkit.Must(operator.Inspect(t.Context())),
-			cmpopts.IgnoreFields(local.Member{}, "Process"), cmpopts.SortSlices(func(a, b local.Member) bool { return a.Name < b.Name }),
+			cmpopts.IgnoreFields(local.Member{}, "PID"), cmpopts.SortSlices(func(a, b local.Member) bool { return a.Name < b.Name }),
 			cmp.Comparer(func(a, b int64) bool { return near(float64(a), float64(b)) }),
 			cmp.Comparer(func(a, b throttle.Rate) bool { return near(float64(a), float64(b)) })); diff != "" {
 			t.Error(diff)
@@ -348,7 +348,8 @@ func TestCloseEndsAWait(t *testing.T) {
 		time.AfterFunc(ms, func() { testkit.OK(lim.Close()) })
 		_, waiting := io.Copy(io.Discard, throttle.NewReader(testkit.Zeros{}, lim))
 		_, later := lim.Take(t.Context(), 1)
-		for _, err := range []error{waiting, later, lim.Pause()} {
+		_, ofNothing := lim.Take(t.Context(), 0)
+		for _, err := range []error{waiting, later, ofNothing, lim.Pause()} {
 			if !errors.Is(err, fs.ErrClosed) {
 				t.Errorf("got %v, want fs.ErrClosed", err)
 			}

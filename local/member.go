@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/throttle/throttle"
@@ -17,16 +18,18 @@ const (
 	reviewEvery = 100 * time.Millisecond
 	// A member that has not been used for idleTime stops doing so.
 	idleTime = 400 * time.Millisecond
+	// Each review divides a member's demand by demandDecay, so that one which slows down soon holds less.
+	demandDecay = 4
 )
 
 // A member is the state of one Limiter. The lock of its queue guards it.
 type member struct {
-	lessee
+	leaseHolder
 	name       string
 	configured throttle.Rate
 	file       *statefile.File[file] // nil once it is closed
 	err        error                 // why it grants nothing
-	fail       func(error)           // is told each new err
+	failure    atomic.Pointer[error] // err, for reading without the lock; nil if that is
 	alarm      *clock.Alarm          // calls review
 
 	total  throttle.Rate
@@ -56,8 +59,11 @@ func (m *member) use(f func(*file)) {
 }
 
 func (m *member) setErr(err error) {
-	if m.err = err; err != nil {
-		m.fail(err)
+	if m.err = err; err == nil {
+		m.failure.Store(nil)
+	} else {
+		failure := err // a copy, so that only a failure allocates
+		m.failure.Store(&failure)
 	}
 }
 
@@ -72,7 +78,7 @@ func (m *member) refresh(change func(*file)) {
 	m.followPath()
 	m.use(func(f *file) {
 		change(f)
-		m.exchange(f)
+		m.synchronise(f)
 	})
 }
 
@@ -91,39 +97,50 @@ func (m *member) touch() {
 
 // join makes the member known in f.
 func (m *member) join(f *file) {
-	if m.exchange(f) == 0 {
-		f.bucket.forgive(burstAt(m.rate)) // whatever is reserved, its members are gone
+	if m.synchronise(f) == 0 {
+		f.bucket.capReserved(burstAt(m.rate)) // whatever is reserved, its members are gone
 	}
 }
 
-// exchange writes the member's record if it is in use, and reads the settings. It returns the number of other members.
-func (m *member) exchange(f *file) (others int) {
-	old, now := f.bucket.rate.Load(), clock.Now()
+// synchronise writes the member's record if it is in use, and reads the settings and the records of the others. It
+// returns the number of those.
+func (m *member) synchronise(f *file) (others int) {
+	storedRate, now := f.bucket.rate.Load(), clock.Now()
 	if m.inUse {
 		m.writeRecord(f, now)
 	}
-	m.rivalWeight = m.weight
+	others = m.countOthers(f, now)
+	m.readSettings(f, now)
+	if m.inUse {
+		f.bucket.setRate(storedRate, m.rate)
+		m.follow(&f.bucket)
+	}
+	if m.unlimited() {
+		m.stock, m.leaseStart = 0, m.leaseEnd
+	}
+	return others
+}
+
+// countOthers returns the number of other members in use, and adds up the weights of the busy ones.
+func (m *member) countOthers(f *file, now time.Time) (others int) {
+	m.busyWeight = m.weight
 	for r := range f.inUse(now) {
 		if r != m.claim.record {
 			others++
 			if r.busy.Load() == 1 {
-				m.rivalWeight += min(max(0, r.weight.Load()), maxWeight)
+				m.busyWeight += min(max(0, r.weight.Load()), maxWeight)
 			}
 		}
 	}
+	return others
+}
+
+func (m *member) readSettings(f *file, now time.Time) {
 	total, overridden := f.total(now)
 	if !overridden {
 		total = min(cmp.Or(total, m.configured), m.configured)
 	}
-	m.total, m.paused = total, f.paused.Load() == 1
-	if m.rate = min(int64(total), uncounted); m.inUse {
-		f.bucket.setRate(old, m.rate)
-		m.follow(&f.bucket)
-	}
-	if m.unlimited() {
-		m.stock, m.next = 0, m.end
-	}
-	return others
+	m.total, m.rate, m.paused = total, min(int64(total), uncounted), f.paused.Load() == 1
 }
 
 func (m *member) writeRecord(f *file, now time.Time) {
@@ -154,19 +171,19 @@ func (m *member) review(waiters int) {
 		return
 	}
 	m.refresh(func(*file) {})
-	owes := m.stock < 0 && !m.paused && m.err == nil
-	if waiters > 0 || owes {
+	inDebt := m.stock < 0 && !m.paused && m.err == nil
+	if waiters > 0 || inDebt { // a member stays in use until its debt is paid
 		m.lastUse = m.now
 	}
 	m.use(func(f *file) {
 		switch {
-		case owes:
+		case inDebt:
 			m.refill(&f.bucket, 0)
 		case waiters == 0:
 			m.giveBack(&f.bucket, m.demand)
 		}
 	})
-	m.waited, m.demand = owes, m.demand/4
+	m.waited, m.demand = inDebt, m.demand/demandDecay
 	if m.now-m.lastUse >= idleTime {
 		m.leave()
 		return
@@ -184,7 +201,8 @@ func (m *member) leave() {
 	m.alarm.Stop()
 }
 
-// close leaves for good. The others pay a debt that it leaves, or a job of short readers could exceed the total.
+// close leaves for good. The others pay a debt that it leaves, up to a burst, or a job of short readers could
+// exceed the total.
 func (m *member) close() {
 	if m.file == nil {
 		return
@@ -192,12 +210,12 @@ func (m *member) close() {
 	m.leave()
 	m.use(func(f *file) {
 		f.bucket.earn()
-		unreserved := -m.stock - (m.end - m.next)
+		unreserved := -m.stock - (m.leaseEnd - m.leaseStart)
 		f.bucket.reserved.Add(min(max(0, unreserved), burstAt(m.rate)))
 	})
 	m.file.Close()
 	m.file = nil
-	m.setErr(errClosed)
+	m.setErr(statefile.ErrClosed)
 }
 
 // followPath moves to the file that is at the member's path now, and makes one with the same settings if there is none.
@@ -215,7 +233,7 @@ func (m *member) followPath() {
 	m.setErr(err)
 	if current != m.file {
 		m.file.Close()
-		m.file, m.claim, m.next = current, claim{}, m.end
+		m.file, m.claim, m.leaseStart = current, claim{}, m.leaseEnd
 		m.use(m.join)
 	}
 }

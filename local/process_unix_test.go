@@ -48,7 +48,7 @@ func TestProcessesThatAreStoppedAndKilled(t *testing.T) {
 		testkit.Eventually(t, what, func() bool {
 			s := testkit.Must(operator.Inspect(t.Context()))
 			for _, m := range s.Members {
-				if part := float64(m.Rate) / throttle.MB; part < 0.85*want[m.Process] || part > 1.15*want[m.Process] {
+				if part := float64(m.Rate) / throttle.MB; part < 0.85*want[m.PID] || part > 1.15*want[m.PID] {
 					return false
 				}
 			}

@@ -99,8 +99,8 @@ func (r *record) member() Member {
 		return unicode.ReplacementChar
 	}
 	return Member{
-		Name:    strings.Map(printable, strings.TrimRight(string(name), "\x00")),
-		Process: int(r.process.Load()), Weight: int(r.weight.Load()),
+		Name: strings.Map(printable, strings.TrimRight(string(name), "\x00")),
+		PID:  int(r.process.Load()), Weight: int(r.weight.Load()),
 		Rate: throttle.Rate(r.rate.Load()), Bytes: r.bytes.Load(),
 	}
 }

@@ -13,28 +13,29 @@ import (
 type Snapshot struct {
 	// Rate is that of all members together. It is zero if none is stored and no member is in use.
 	Rate throttle.Rate
-	// Highest is the highest configured rate of the members in use, if they differ and no rate overrides them. Otherwise it
-	// is zero. Members that are configured with no limit do not count.
-	Highest throttle.Rate
+	// HighestConfigured is the highest configured rate of the members in use, not counting [throttle.Unlimited]. It is
+	// zero if that equals Rate, or if Overridden is set.
+	HighestConfigured throttle.Rate
 	// Overridden is set if Rate comes from [Limiter.SetRate], and not from the configured rates of the members.
 	Overridden bool
 	Paused     bool
-	// Nodes is the number of members in use, and Members describes them. A file has room to describe 1,024; any more
-	// keep the limit too.
-	Nodes   int
+	// Nodes is the number of Members, under the name that package cluster gives it.
+	Nodes int
+	// Members are those in use. A file has room for 1,024; any more keep the limit too, but are not counted here.
 	Members []Member
 }
 
 // A Member describes a [Limiter] that was used in the last half second.
 type Member struct {
-	Name    string // with U+FFFD in place of each character that is not printable
-	Process int    // its id, as that process sees it
-	Weight  int
-	Rate    throttle.Rate // what it has moved in each of the last one or two seconds
-	Bytes   int64         // since it was opened
+	Name   string // with U+FFFD in place of each character that is not printable
+	PID    int    // as its process sees it
+	Weight int
+	Rate   throttle.Rate // its average over the last one to two seconds
+	Bytes  int64         // since it was opened
 }
 
-// Inspect reads the file. It changes no setting, and does not count as a use of this member.
+// Inspect reads the file. It changes no setting, and does not count as a use of this member. It never waits, so
+// it looks at ctx only at the start.
 func (l *Limiter) Inspect(ctx context.Context) (s Snapshot, err error) {
 	if l.queue() == nil {
 		return Snapshot{Rate: throttle.Unlimited}, nil
@@ -48,8 +49,9 @@ func (l *Limiter) Inspect(ctx context.Context) (s Snapshot, err error) {
 		s.Paused = f.paused.Load() == 1
 		for r := range f.inUse(now) {
 			s.Members = append(s.Members, r.member())
-			if configured := throttle.Rate(r.configured.Load()); !s.Overridden && configured > s.Rate && configured != throttle.Unlimited {
-				s.Highest = max(s.Highest, configured)
+			configured := throttle.Rate(r.configured.Load())
+			if !s.Overridden && configured > s.Rate && configured != throttle.Unlimited {
+				s.HighestConfigured = max(s.HighestConfigured, configured)
 			}
 		}
 		s.Nodes = len(s.Members)
@@ -57,7 +59,8 @@ func (l *Limiter) Inspect(ctx context.Context) (s Snapshot, err error) {
 	return s, err
 }
 
-// Rate returns the rate of all members together, also during a pause.
+// Rate returns the rate of all members together, also during a pause. It reads the file, and returns the last known
+// rate if that fails.
 func (l *Limiter) Rate() throttle.Rate {
 	rate := throttle.Unlimited
 	if l.queue() != nil {
@@ -88,11 +91,19 @@ func (l *Limiter) Pause() error { return l.withFile(func(f *file) { f.paused.Sto
 func (l *Limiter) Resume() error { return l.withFile(func(f *file) { f.paused.Store(0) }) }
 
 // SetConfiguredRate replaces the rate that this member was opened with, as a restart with a new configuration would.
+// The rate is kept even while the file is damaged.
 func (l *Limiter) SetConfiguredRate(rate throttle.Rate) error {
 	if err := queue.CheckRate(rate); err != nil {
 		return fmt.Errorf("local: %w", err)
 	}
-	return l.withFile(func(*file) { l.member.configured = rate })
+	if l.queue() == nil {
+		return fmt.Errorf("local: %w", queue.ErrNotMade)
+	}
+	l.update(func(int) {
+		l.member.configured = rate
+		l.member.refresh(func(*file) {})
+	})
+	return nil
 }
 
 // withFile calls f with the file, and applies any change to this member without waiting for its next review.

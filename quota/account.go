@@ -2,7 +2,6 @@ package quota
 
 import (
 	"fmt"
-	"io/fs"
 	"time"
 
 	"github.com/throttle/throttle/internal/amount"
@@ -20,8 +19,6 @@ const (
 	lastPart = 8
 )
 
-var errClosed = fmt.Errorf("the limiter is closed: %w", fs.ErrClosed)
-
 // An account takes bytes from the file in leases. It has no lock and reads no clock.
 type account struct {
 	plan Plan
@@ -36,22 +33,21 @@ type account struct {
 // use calls f with the ledger, unless the account is closed or the file damaged.
 func (a *account) use(f func(*ledger.Ledger) error) error {
 	if a.file == nil {
-		return errClosed
+		return statefile.ErrClosed
 	}
-	var impossible error
-	if err := a.file.Use(func(l *ledger.Ledger) { impossible = f(l) }); err != nil || impossible == nil {
-		return err
-	}
-	return a.file.Damaged(impossible)
+	return a.file.Try(f)
 }
 
 // followPath moves to the file that is at the path now. One that was deleted is made again with its count, or deleting
 // it would give each later process a new quota.
-func (a *account) followPath() error {
+func (a *account) followPath(now time.Time) error {
 	if a.file == nil {
-		return errClosed
+		return statefile.ErrClosed
 	}
-	current, err := a.file.Current(func(created *ledger.Ledger) { _ = a.file.Use(func(l *ledger.Ledger) { l.CopyTo(created) }) })
+	current, err := a.file.Current(func(created *ledger.Ledger) {
+		_ = a.giveBack(now, 0) // the lease does not move to the new file
+		_ = a.file.Use(func(l *ledger.Ledger) { l.CopyTo(created) })
+	})
 	if current != a.file {
 		a.file.Close()
 		a.file, a.held, a.granted = current, 0, 0
@@ -93,11 +89,12 @@ func (a *account) grant(now time.Time, n int64) (int64, error) {
 }
 
 func (a *account) lease(now time.Time, need int64) error {
-	if err := a.followPath(); err != nil {
+	if err := a.followPath(now); err != nil {
 		return err
 	}
 	added, err := a.add(now, func(left int64) int64 {
-		return min(max(need, min(max(firstLease, 2*a.lastLease), left/lastPart)), a.largestLease(), left)
+		usual := min(max(firstLease, 2*a.lastLease), left/lastPart)
+		return min(max(usual, need), a.largestLease(), left)
 	})
 	if added == 0 {
 		return err
@@ -131,8 +128,8 @@ func (a *account) refund(now time.Time, n int64) error {
 	a.expire(now)
 	n = min(n, a.granted)
 	a.held, a.granted = a.held+n, a.granted-n
-	overdrawn := max(0, a.period.Used-a.plan.size) // those bytes cannot be granted again
-	return a.giveBack(now, min(max(0, a.held-overdrawn), a.largestLease()))
+	beyond := max(0, a.period.Used-a.plan.size) // those bytes cannot be granted again
+	return a.giveBack(now, min(max(0, a.held-beyond), a.largestLease()))
 }
 
 // giveBack returns all but keep bytes of the lease to the file.
@@ -154,7 +151,7 @@ func (a *account) left() int64 { return a.held + max(0, a.plan.size-a.period.Use
 
 // look brings the period up to date, without counting anything.
 func (a *account) look(now time.Time) error {
-	if err := a.followPath(); err != nil {
+	if err := a.followPath(now); err != nil {
 		return err
 	}
 	a.expire(now)
@@ -164,7 +161,17 @@ func (a *account) look(now time.Time) error {
 
 func (a *account) resets() time.Time { return a.period.End.In(a.plan.zone) }
 
+// overdrawn reports whether more than the plan has been counted, and the account holds nothing.
+func (a *account) overdrawn(now time.Time) (bool, error) {
+	if a.expire(now); a.held > 0 {
+		return false, nil
+	}
+	err := a.look(now)
+	return err == nil && a.period.Used > a.plan.size, err
+}
+
 func (a *account) close(now time.Time) error {
+	_ = a.followPath(now) // the bytes were on the disk when they were granted, so this is no failure of theirs
 	err := a.giveBack(now, 0)
 	a.file.Close()
 	a.file, a.granted = nil, 0

@@ -39,7 +39,7 @@ func (source) Walk(func(facts.Member) bool) bool { return true }
 
 func (s source) Credit(d time.Duration) { facts.Of(s.l.after).Credit(d) }
 
-// Reclaim takes the bytes only if the volume has them, where a Charge could exceed it.
+// Reclaim counts n bytes again, and reports false if the plan lacks them. Charge would count them regardless.
 func (s source) Reclaim(n int) bool {
 	granted, spent, err := s.l.tryTake(n)
 	if spent != nil && s.l.after != nil {

@@ -2,6 +2,7 @@ package quota_test
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -77,14 +78,24 @@ func TestBytesThatCannotBeRecordedAreNotGranted(t *testing.T) {
 
 func TestAFileThatIsDeletedInUseComesBackWithItsCount(t *testing.T) {
 	skipOnWindows(t)
-	synctest.Test(t, func(t *testing.T) {
-		path := newPath(t)
-		lim := open(t, path, "1000/day")
-		lim.Charge(700)
-		testkit.OK(os.Remove(path))
-		testkit.OK(throttle.WaitN(t.Context(), lim, 10))
-		testkit.Near(t, "bytes used", used(open(t, path, "1000/day")), 710, 0)
-	})
+	for name, c := range map[string]struct {
+		next func(*quota.Limiter)
+		want int64
+	}{
+		"at a lease": {func(lim *quota.Limiter) { testkit.OK(throttle.WaitN(context.Background(), lim, 19)) }, 720},
+		"at Usage":   {func(lim *quota.Limiter) { used(lim) }, 701},
+		"at Close":   {func(lim *quota.Limiter) { testkit.OK(lim.Close()) }, 701},
+	} {
+		testkit.Virtual(t, name, func(t *testing.T) {
+			path := newPath(t)
+			lim := open(t, path, "1000/day")
+			lim.Charge(700)
+			testkit.Must(lim.Take(t.Context(), 1)) // which leaves 9 bytes of a lease
+			testkit.OK(os.Remove(path))
+			c.next(lim)
+			testkit.Near(t, "bytes used", used(open(t, path, "1000/day")), c.want, 0)
+		})
+	}
 }
 
 func FuzzFile(f *testing.F) {

@@ -20,7 +20,7 @@ const (
 // A Plan is a number of bytes for each hour, day, week or month, made by [Parse].
 //
 // A *Plan is a flag.Value and a pflag.Value, and loads from a string in JSON, YAML or TOML. The zero Plan is unset: it is
-// saved as an empty string, loads as unset, and is an error for [Open].
+// saved as an empty string, loads as unset, and is an error for [Open]. Compare plans by String, and not with ==.
 type Plan struct {
 	size  int64
 	unit  unit

@@ -47,7 +47,7 @@ type Limiter struct {
 // open. A file of another kind or of a newer version, or a damaged one, is an error and stays as it is.
 //
 // Once the volume is spent, callers wait for the reset, unless an option says otherwise. If the file was last used with
-// another plan, its count stays, until the period has ended by both plans.
+// another plan, its count stays until the period of its first byte has ended by both plans.
 func Open(path string, plan Plan, opts ...Option) (*Limiter, error) {
 	l := &Limiter{account: account{plan: plan}}
 	err := l.apply(opts)
@@ -61,7 +61,8 @@ func Open(path string, plan Plan, opts ...Option) (*Limiter, error) {
 		return nil, fmt.Errorf("quota: %w", err)
 	}
 	if _, err := l.Usage(); err != nil {
-		return nil, errors.Join(err, l.Close())
+		_ = l.Close()
+		return nil, err
 	}
 	return l, nil
 }
@@ -122,17 +123,11 @@ func (l *Limiter) tryTake(n int) (granted int, spent *shortage, err error) {
 	a, now := &l.account, clock.Now()
 	if n > 0 {
 		l.used = true
-		got, err := a.grant(now, int64(n))
-		if got > 0 || err != nil {
+		if got, err := a.grant(now, int64(n)); got > 0 || err != nil {
 			return int(got), nil, err
 		}
-	} else {
-		if a.expire(now); a.held == 0 {
-			err = a.look(now)
-		}
-		if err != nil || a.held > 0 || a.period.Used <= a.plan.size {
-			return 0, nil, err
-		}
+	} else if overdrawn, err := a.overdrawn(now); !overdrawn {
+		return 0, nil, err
 	}
 	if l.changed == nil {
 		l.changed = make(chan struct{})
@@ -200,7 +195,8 @@ type Usage struct {
 	Resets time.Time
 }
 
-// Usage reads the file, and returns the state of the present period.
+// Usage returns the state of the present period. It records the size of the plan in the file, and makes a deleted file
+// again. It fails after Close. A nil or zero Limiter is allowed the largest int64, and has no time of reset.
 func (l *Limiter) Usage() (Usage, error) {
 	if l.unmade() {
 		return Usage{Allowed: facts.Unlimited}, nil
@@ -210,6 +206,9 @@ func (l *Limiter) Usage() (Usage, error) {
 	a := &l.account
 	if err := a.look(clock.Now()); err != nil {
 		return Usage{}, fmt.Errorf("quota: %w", err)
+	}
+	if a.left() > 0 {
+		l.wake() // a waiting caller may not look for minutes
 	}
 	return Usage{Used: max(0, a.period.Used-a.held), Allowed: a.plan.size, Resets: a.resets()}, nil
 }

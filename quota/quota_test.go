@@ -244,6 +244,51 @@ func TestNothingRefillsItEarly(t *testing.T) {
 	}
 }
 
+// A job from cron and one from a shell may well have different zones.
+func TestTwoCalendarsOnOneFileResetOnceADay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newPath(t)
+		east := testkit.Must(quota.Open(path, plan("1000/day TZ=Asia/Tokyo")))
+		defer func() { testkit.OK(east.Close()) }()
+		west, resets, before := open(t, path, "1000/day"), 0, int64(0)
+		for range 10 * 24 {
+			east.Charge(10)
+			west.Charge(10)
+			if used(west) <= before {
+				resets++
+			}
+			before = used(west)
+			testkit.Within(t, "bytes used", before, 20, 24*20)
+			time.Sleep(time.Hour)
+		}
+		testkit.Within(t, "resets", resets, 9, 9)
+	})
+}
+
+func TestTheTimeOfResetHoldsAfterAChangeOfPlan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newPath(t)
+		open(t, path, "1000/month").Charge(500)
+		time.Sleep(19 * day)
+		lim := open(t, path, "1000/month from 15")
+		resets := testkit.Must(lim.Usage()).Resets
+		time.Sleep(time.Until(resets) - time.Second)
+		testkit.Near(t, "bytes used just before", used(lim), 500, 0)
+		time.Sleep(time.Second)
+		testkit.Near(t, "bytes used then", used(lim), 0, 0)
+	})
+}
+
+func TestUsageWakesAWaiterForWhatItFinds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newPath(t)
+		lim, other := open(t, path, "1000/day"), open(t, path, "1000/day")
+		other.Charge(1000)
+		time.AfterFunc(time.Hour, func() { other.Refund(500); used(lim) })
+		testkit.Near(t, "wait", testkit.Timed(func() { testkit.Must(lim.Take(t.Context(), 1)) }), time.Hour, 0)
+	})
+}
+
 func TestALeaseDoesNotOutlastItsPeriodInASuspend(t *testing.T) {
 	lim, before := open(t, newPath(t), "1GB/day"), date("2030-01-10 12:00 +0000")
 	testkit.Must(lim.GrantAt(before, 1))

@@ -58,14 +58,14 @@ func (w *word) raise(t time.Time) {
 
 // A Ledger is the content of the file.
 type Ledger struct {
-	count   word    // the bytes used, and above them the number of the period, which wraps around
-	ends    [2]word // of the latest period with an even and with an odd number
-	lastUse word
-	allowed word // by the plan that was last used; only for those who read the file without a plan
+	count    word    // the bytes used, and above them the number of the period, which wraps around
+	ends     [2]word // of the latest period with an even and with an odd number
+	firstUse word    // of the latest period
+	allowed  word    // by the plan that was last used; only for those who read the file without a plan
 }
 
 func (l *Ledger) words() [5]*word {
-	return [...]*word{&l.count, &l.ends[0], &l.ends[1], &l.lastUse, &l.allowed}
+	return [...]*word{&l.count, &l.ends[0], &l.ends[1], &l.firstUse, &l.allowed}
 }
 
 // Init makes l a ledger in which nothing is used.
@@ -109,8 +109,9 @@ type Period struct {
 // SameNumber reports whether no reset was recorded between p and q. The numbers come round again after eight resets.
 func (p Period) SameNumber(q Period) bool { return p.count>>countBits == q.count>>countBits }
 
-// Read returns the period at now. Bytes count until the end of the period in which they were used, by the calendar of that
-// time and also by this one. So neither a new calendar nor a clock that is set back ends a period early.
+// Read returns the period at now. A period lasts until the end that its first use has by every calendar that has counted
+// in it, and by this one. So neither a new calendar nor a clock that is set back ends it early. If later uses counted
+// too, two calendars would each put off the other's end for ever.
 func (l *Ledger) Read(now time.Time, end Calendar) Period {
 	for {
 		// After a reset in between, the count could be of the old period and the end of the new one.
@@ -123,13 +124,11 @@ func (l *Ledger) Read(now time.Time, end Calendar) Period {
 func (l *Ledger) readOnce(now time.Time, end Calendar) Period {
 	count := l.count.load()
 	p := Period{Used: count & MaxCount, End: l.ends[count>>countBits%2].time(), count: count}
-	if last := l.lastUse.time(); last.Unix() > 0 && end(last).After(p.End) {
-		p.End = end(last)
+	if first := l.firstUse.time(); first.Unix() > 0 && end(first).After(p.End) {
+		p.End = end(first)
 	}
 	if !now.Before(p.End) {
 		p.Used, p.End, p.over = 0, end(now), true
-	} else if end(now).After(p.End) {
-		p.End = end(now)
 	}
 	return p
 }
@@ -150,7 +149,9 @@ func (l *Ledger) Add(now time.Time, end Calendar, size func(used int64) int64) (
 		}
 		l.ends[number%2].raise(p.End)
 		if p.Used += added; l.count.swap(p.count, number<<countBits|p.Used) {
-			l.lastUse.raise(now)
+			if p.over {
+				l.firstUse.raise(now)
+			}
 			p.count, p.over = number<<countBits|p.Used, false
 			return added, p, nil
 		}

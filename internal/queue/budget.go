@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// SpareTime is how much of its rate a budget sets aside for the path that takes no lock and reads no clock.
+const SpareTime = 100 * time.Microsecond
+
 // A Budget is the arithmetic of one algorithm. It has no lock and reads no clock: a Queue calls Advance, and every
 // other method then acts at that time.
 type Budget interface {

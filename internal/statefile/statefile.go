@@ -26,6 +26,9 @@ const (
 	headerSize = nameSize + 8
 )
 
+// ErrClosed is the error of a limiter that has closed its file.
+var ErrClosed = fmt.Errorf("the limiter is closed: %w", fs.ErrClosed)
+
 // A Format describes the files whose words are a T, which has to consist of 64-bit atomic integers.
 type Format[T any] struct {
 	Name    string
@@ -73,11 +76,7 @@ func (f *Format[T]) Open(path string, perm fs.FileMode, fill func(*T)) (*File[T]
 	if err != nil {
 		return nil, err
 	}
-	var impossible error
-	if err = file.Use(func(words *T) { impossible = f.Check(words) }); err == nil && impossible != nil {
-		err = file.Damaged(impossible)
-	}
-	if err != nil {
+	if err := file.Try(f.Check); err != nil {
 		file.Close()
 		return nil, err
 	}
@@ -150,13 +149,13 @@ func (f *File[T]) checkHeader(header []byte, size int64) error {
 		return fmt.Errorf("%s has version %d, and this release reads version %d; use a newer release",
 			f.path, binary.NativeEndian.Uint64(header[nameSize:]), f.format.Version)
 	case size != int64(f.format.size()):
-		return f.Damaged(fmt.Errorf("it has %d bytes in place of %d", size, f.format.size()))
+		return f.damaged(fmt.Errorf("it has %d bytes in place of %d", size, f.format.size()))
 	}
 	return nil
 }
 
-// Damaged returns the error for a file whose content is impossible.
-func (f *File[T]) Damaged(why error) error {
+// damaged returns the error for a file whose content is impossible.
+func (f *File[T]) damaged(why error) error {
 	return fmt.Errorf("%s is damaged: %w; delete it to start afresh", f.path, why)
 }
 
@@ -174,6 +173,15 @@ func (f *File[T]) Use(use func(*T)) (err error) {
 	}()
 	use((*T)(unsafe.Pointer(&f.data[headerSize])))
 	return nil
+}
+
+// Try is Use for a function that may find the words impossible, which makes the file a damaged one.
+func (f *File[T]) Try(use func(*T) error) error {
+	var impossible error
+	if err := f.Use(func(words *T) { impossible = use(words) }); err != nil || impossible == nil {
+		return err
+	}
+	return f.damaged(impossible)
 }
 
 // Current returns the file that has this one's name now, which is f itself unless it was deleted or replaced. A deleted

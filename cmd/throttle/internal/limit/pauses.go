@@ -43,7 +43,7 @@ func (f *Flags) CheckPause(limiters ...Limiter) {
 	}
 }
 
-// pauseHoldsUp leaves out a quota, which speaks for itself.
+// pauseHoldsUp ignores a spent quota, because volume.report prints that.
 func pauseHoldsUp(lim Limiter) bool {
 	rate, _ := unmeter(lim)
 	return IsPaused(rate) && rate.Stats().Waiting > 0

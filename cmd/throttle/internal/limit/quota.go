@@ -36,8 +36,8 @@ type volume struct {
 	// refused is set by a refusal. The count may not show one, since a caller gives back what is too little to use.
 	refused atomic.Bool
 
-	mu              sync.Mutex
-	warned, spentIn time.Time // the ends of the periods for which those lines were printed
+	mu                        sync.Mutex
+	warnedPeriod, spentPeriod time.Time // the ends of the periods for which those lines were printed
 }
 
 // openVolume returns nil unless the flags ask for a quota. A copy ends with the error of a refusal, and a proxy goes on.
@@ -98,19 +98,19 @@ func (v *volume) report() {
 	if err != nil {
 		return // Take reports it
 	}
-	if !v.spentIn.IsZero() && !v.spentIn.Equal(u.Resets) && u.Used < u.Allowed {
+	if !v.spentPeriod.IsZero() && !v.spentPeriod.Equal(u.Resets) && u.Used < u.Allowed {
 		console.Say("throttle: the quota has reset")
-		v.spentIn = time.Time{}
+		v.spentPeriod = time.Time{}
 	}
 	switch refused := v.refused.Swap(false); {
-	case v.spentIn.Equal(u.Resets):
+	case v.spentPeriod.Equal(u.Resets): // already reported in this period
 	case refused || u.Used >= u.Allowed:
-		v.spentIn = u.Resets
+		v.spentPeriod = u.Resets
 		if v.then != "" {
 			console.Warn(fmt.Errorf("the quota of %s is spent; %s until it resets at %s", describeSize(u.Allowed), v.then, describeTime(u.Resets)))
 		}
-	case u.Used >= u.Allowed-u.Allowed/10 && !v.warned.Equal(u.Resets):
-		v.warned = u.Resets
+	case u.Used >= u.Allowed-u.Allowed/10 && !v.warnedPeriod.Equal(u.Resets):
+		v.warnedPeriod = u.Resets
 		console.Warn(fmt.Errorf("90%% of the quota is used: %s", describeUsage(u)))
 	}
 }

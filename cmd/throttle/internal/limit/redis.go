@@ -77,7 +77,7 @@ func (noLog) Printf(context.Context, string, ...any) {}
 
 func (f *Flags) newRedisNode(rate throttle.Rate, name string) (Limiter, error) {
 	var offline bool
-	watch := f.newWatch(fmt.Sprintf("the shared limit %q for %s", f.key, users[name]))
+	watch := &redisWatch{sharedWatch: f.newWatch(fmt.Sprintf("the shared limit %q for %s", f.key, users[name]))}
 	opts := []cluster.Option{cluster.WithReport(func(s cluster.Status) {
 		switch {
 		case s.Offline: // each report has another cause

@@ -30,7 +30,7 @@ func TestAnIdleNodeCallsOnlyUnderAStoredRate(t *testing.T) {
 	const stored, configured = "10 1000 1 1 1 0 1", "10 1000 1 1 0 0 1"
 	for _, reply := range []string{stored, configured} {
 		testkit.Virtual(t, reply, func(t *testing.T) {
-			server, watch, ticks := &fixedServer{reply: reply}, new(sharedWatch), make(chan time.Time)
+			server, watch, ticks := &fixedServer{reply: reply}, &redisWatch{sharedWatch: new(sharedWatch)}, make(chan time.Time)
 			lim := testkit.Must(cluster.New(server, "k", throttle.Unlimited, cluster.WithReport(watch.report)))
 			go watch.run(ticks, lim)
 			callsIn := func(d time.Duration) int64 {
@@ -57,7 +57,7 @@ func TestRatesThatDifferOnlyForAMomentGetNoWarning(t *testing.T) {
 	for sightings, want := range []int{0, 0, 1, 1} {
 		testkit.Virtual(t, strconv.Itoa(sightings), func(t *testing.T) {
 			server := &fixedServer{reply: "10 1000 1 2 0 0 1 highest=2000"}
-			watch, ticks := new(sharedWatch), make(chan time.Time)
+			watch, ticks := &redisWatch{sharedWatch: new(sharedWatch)}, make(chan time.Time)
 			lim := testkit.Must(cluster.New(server, "k", 1000))
 			go watch.run(ticks, lim)
 			for range sightings {

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/cluster"
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
 	"github.com/throttle/throttle/internal/units"
 )
@@ -54,8 +53,8 @@ func (m *SetMode) Define(flags *pflag.FlagSet) string {
 	flags.StringVar(&m.share, "share", "", "the `file` of the shared limit")
 	m.defineRedis(flags)
 	flags.StringVar(&m.quotaFile, "quota-file", "", "show what is used and left of the quota in this `file`, and when it resets")
-	flags.BoolVar(&m.up, "up", false, "change only what the clients of proxies send")
-	flags.BoolVar(&m.down, "down", false, "change only what they receive")
+	flags.BoolVar(&m.up, "up", false, "change only what the clients of proxies send and, with --share, copies")
+	flags.BoolVar(&m.down, "down", false, "change only what the clients of proxies receive")
 	return setHelp
 }
 
@@ -96,7 +95,8 @@ func (m *SetMode) runRedis(change func(sharedLimiter) error, changes bool) error
 		if state.Rate > 0 && state.Rate < throttle.Unlimited {
 			limited++
 		}
-		fmt.Fprintf(&lines, "%-11s %s\n", users[direction]+":", describeState(state))
+		shared := sharedState{state.Rate, state.HighestConfigured, state.Overridden, state.Paused, state.Nodes}
+		fmt.Fprintf(&lines, "%-11s %s\n", users[direction]+":", shared)
 	}
 	if limited > 1 {
 		lines.WriteString("These are separate totals: each may use its whole rate at the same time.\n")
@@ -144,22 +144,29 @@ func parseChange(args []string) (func(sharedLimiter) error, error) {
 	return func(lim sharedLimiter) error { return lim.SetRate(throttle.Rate(rate)) }, err
 }
 
-func describeState(s cluster.Snapshot) string {
+// A sharedState is what a file or Redis holds for one total.
+type sharedState struct {
+	rate, highest      throttle.Rate
+	overridden, paused bool
+	nodes              int
+}
+
+func (s sharedState) String() string {
 	text := "no rate stored"
 	switch {
-	case s.Overridden:
-		text = describe(s.Rate, false) + ", stored by throttle set"
-	case s.Nodes > 0:
-		text = describe(s.Rate, false) + ", the lowest configured rate of the nodes"
+	case s.overridden:
+		text = describe(s.rate, false) + ", stored by throttle set"
+	case s.nodes > 0:
+		text = describe(s.rate, false) + ", the lowest configured rate of the nodes"
 	}
-	if s.Highest > 0 {
-		text += ", which differ up to " + describe(s.Highest, false)
+	if s.highest > 0 {
+		text += ", which differ up to " + describe(s.highest, false)
 	}
-	if s.Paused {
+	if s.paused {
 		text += "; paused until resume"
 	}
-	if s.Nodes == 1 {
+	if s.nodes == 1 {
 		return text + "; 1 node in use"
 	}
-	return fmt.Sprintf("%s; %d nodes in use", text, s.Nodes)
+	return fmt.Sprintf("%s; %d nodes in use", text, s.nodes)
 }

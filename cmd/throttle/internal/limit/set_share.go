@@ -10,7 +10,6 @@ import (
 	"text/tabwriter"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/cluster"
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
 	"github.com/throttle/throttle/local"
 )
@@ -32,9 +31,8 @@ func (m *SetMode) runShare(change func(sharedLimiter) error, changes bool) error
 			return err
 		}
 		members += state.Nodes
-		fmt.Fprintf(&text, "%s: %s\n%s", total.title, describeState(cluster.Snapshot{
-			Rate: state.Rate, Highest: state.Highest, Overridden: state.Overridden, Paused: state.Paused, Nodes: state.Nodes,
-		}), memberTable(state.Members))
+		shared := sharedState{state.Rate, state.HighestConfigured, state.Overridden, state.Paused, state.Nodes}
+		fmt.Fprintf(&text, "%s: %s\n%s", total.title, shared, memberTable(state.Members))
 	}
 	if text.Len() == 0 {
 		return fmt.Errorf("--share: nothing has used %q yet; check its spelling", m.share)
@@ -66,7 +64,7 @@ func memberTable(members []local.Member) string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "  NAME\tPROCESS\tWEIGHT\tRATE\tBYTES")
 	for _, m := range members {
-		_, _ = fmt.Fprintf(table, "  %s\t%d\t%d\t%s/s\t%s\n", m.Name, m.Process, m.Weight, describeSize(int64(m.Rate)), describeSize(m.Bytes))
+		_, _ = fmt.Fprintf(table, "  %s\t%d\t%d\t%s/s\t%s\n", m.Name, m.PID, m.Weight, describeSize(int64(m.Rate)), describeSize(m.Bytes))
 	}
 	_ = table.Flush()
 	return text.String()

@@ -52,13 +52,10 @@ func (f *Flags) newMember(rate throttle.Rate, direction string) (Limiter, error)
 // watchMember announces the rate of all members for as long as the program runs, and warns once if their limits differ.
 // It leaves the file alone while the member is idle.
 func (f *Flags) watchMember(member *local.Limiter, direction string, watch *sharedWatch) {
-	var before local.Snapshot
-	var moved int64
 	for range time.Tick(inspectEvery) {
 		var state local.Snapshot
-		if stats := member.Stats(); stats.Bytes != moved || stats.Waiting > 0 {
+		if watch.inUse(member.Stats()) {
 			state, _ = member.Inspect(context.Background()) // Take reports a failure
-			moved = stats.Bytes
 		}
 		if state.Rate > 0 {
 			f.announcer.show(direction+" for all nodes", state.Rate, state.Paused)
@@ -66,9 +63,6 @@ func (f *Flags) watchMember(member *local.Limiter, direction string, watch *shar
 		if state.Rate == throttle.Unlimited && !state.Overridden && !watch.ownLimit {
 			watch.warnOnce(nothingLimited)
 		}
-		if state.Highest > 0 && state.Highest == before.Highest && state.Rate == before.Rate {
-			watch.warnOfDifference(state.Rate, state.Highest)
-		}
-		before = state
+		watch.compare(state.Rate, state.HighestConfigured)
 	}
 }
