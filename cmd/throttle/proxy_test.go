@@ -90,6 +90,7 @@ func TestConnectionsOfOneClientShareItsLimit(t *testing.T) {
 }
 
 func TestARefusedTargetFailsThatConnectionAlone(t *testing.T) {
+	testkit.NeedsResets(t)
 	ln := testkit.Listen(t)
 	go accept(ln, echoAtEnd)
 	addr, stderr := startProxy(t, ln.Addr().String())
@@ -114,6 +115,7 @@ func TestARefusedTargetFailsThatConnectionAlone(t *testing.T) {
 }
 
 func TestAFailureReachesTheOtherSide(t *testing.T) {
+	testkit.NeedsResets(t)
 	ended := make(chan error)
 	addr, _ := startProxy(t, serve(t, func(c *net.TCPConn) {
 		testkit.Must(c.Write([]byte("x")))
