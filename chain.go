@@ -9,10 +9,10 @@ import (
 
 // Chain returns a Limiter that grants only what all of its links grant. Nil links are left out.
 //
-// Put the limit of one client first and the total last. A caller holds the grants of earlier links while it waits for
-// later ones, and in that order it keeps nobody else from the total. Each link lets callers hold about 50 ms of its
-// rate in this way, over all the chains that it is in, and a pause of any link stops them. A limiter from outside this
-// module gets a grant refunded once it has been held for 50 ms.
+// Put the limit of one client first and the total after it. A quota, which sets no rate, comes last. A caller holds the
+// grants of earlier links while it waits for later ones, and in that order it keeps nobody else from the total. Each
+// link lets callers hold about 50 ms of its rate in this way, over all the chains that it is in, and a pause of any
+// link stops them. A limiter from outside this module gets a grant refunded once it has been held for 50 ms.
 func Chain(narrowestFirst ...Limiter) Limiter {
 	var rest Limiter
 	for _, lim := range slices.Backward(narrowestFirst) {

@@ -66,7 +66,6 @@ func (a *account) expire(now time.Time) {
 func (a *account) add(now time.Time, size func(left int64) int64) (added int64, err error) {
 	before := a.period
 	err = a.use(func(l *ledger.Ledger) (err error) {
-		l.SetAllowed(a.plan.size)
 		added, a.period, err = l.Add(now, a.plan.end, func(used int64) int64 { return size(a.plan.size - used) })
 		return err
 	})

@@ -2,9 +2,12 @@ package quota_test
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +16,7 @@ import (
 	"github.com/throttle/throttle/bucket"
 	"github.com/throttle/throttle/fair"
 	"github.com/throttle/throttle/quota"
+	"github.com/throttle/throttle/throttlehttp"
 )
 
 func tempDir() (dir string, remove func()) {
@@ -50,17 +54,44 @@ func Example_eachUser() {
 	defer remove()
 	plan, _ := quota.Parse("10B/month")
 
-	users := fair.NewKeyed(func(user string) (throttle.Limiter, error) {
+	files := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "five.") })
+	group := fair.New(bucket.MustNew(100 * throttle.MB))
+	buckets := fair.NewKeyed(func(string) (throttle.Limiter, error) { return bucket.New(10 * throttle.MB) })
+	shares := fair.NewKeyed(func(string) (throttle.Limiter, error) { return group.Share(1) })
+
+	volumes := fair.NewKeyed(func(user string) (throttle.Limiter, error) {
 		name := fmt.Sprintf("%x", sha256.Sum256([]byte(user))) // so that a user's name cannot be a path
 		return quota.Open(filepath.Join(dir, name), plan, quota.WithRefusal())
 	})
+	limited := throttlehttp.NewHandler(files, func(r *http.Request) (read, write throttle.Limiter) {
+		user, _, _ := r.BasicAuth()
+		return nil, throttle.Chain(buckets.Get(user), shares.Get(user), volumes.Get(user))
+	})
+	handler := func(w http.ResponseWriter, r *http.Request) {
+		user, _, _ := r.BasicAuth()
+		volume := volumes.Get(user)
+		n, err := volume.Take(r.Context(), 1)
+		volume.Refund(n)
+		switch {
+		case errors.Is(err, quota.ErrSpent):
+			http.Error(w, err.Error(), http.StatusTooManyRequests)
+		case err != nil:
+			log.Print(err)
+			w.WriteHeader(http.StatusInternalServerError)
+		default:
+			limited.ServeHTTP(w, r)
+		}
+	}
 
-	for _, user := range []string{"backup", "backup", "mirror"} {
-		n, err := throttle.NewWriter(io.Discard, users.Get(user)).Write([]byte("7 bytes"))
-		fmt.Println(user, n, err == nil)
+	for _, user := range []string{"backup", "backup", "backup", "mirror"} {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+		r.SetBasicAuth(user, "")
+		handler(w, r)
+		fmt.Println(user, w.Code)
 	}
 	// Output:
-	// backup 7 true
-	// backup 3 false
-	// mirror 7 true
+	// backup 200
+	// backup 200
+	// backup 429
+	// mirror 200
 }

@@ -47,7 +47,8 @@ type Limiter struct {
 // open. A file of another kind or of a newer version, or a damaged one, is an error and stays as it is.
 //
 // Once the volume is spent, callers wait for the reset, unless an option says otherwise. If the file was last used with
-// another plan, its count stays until the period of its first byte has ended by both plans.
+// another plan, its count stays until the period of its first byte has ended by both plans. Each limiter keeps to
+// the size of its own plan.
 func Open(path string, plan Plan, opts ...Option) (*Limiter, error) {
 	l := &Limiter{account: account{plan: plan}}
 	err := l.apply(opts)
@@ -56,6 +57,9 @@ func Open(path string, plan Plan, opts ...Option) (*Limiter, error) {
 	}
 	if err == nil {
 		l.account.file, err = ledger.Format.Open(path, 0o600, (*ledger.Ledger).Init)
+	}
+	if err == nil {
+		err = l.account.file.Use(func(file *ledger.Ledger) { file.SetAllowed(plan.size) })
 	}
 	if err != nil {
 		return nil, fmt.Errorf("quota: %w", err)
@@ -195,8 +199,8 @@ type Usage struct {
 	Resets time.Time
 }
 
-// Usage returns the state of the present period. It records the size of the plan in the file, and makes a deleted file
-// again. It fails after Close. A nil or zero Limiter is allowed the largest int64, and has no time of reset.
+// Usage returns the state of the present period. It makes a deleted file again, and fails after Close. A nil
+// or zero Limiter is allowed the largest int64, and has no time of reset.
 func (l *Limiter) Usage() (Usage, error) {
 	if l.unmade() {
 		return Usage{Allowed: facts.Unlimited}, nil

@@ -18,6 +18,9 @@ func explainFlags(flags *pflag.FlagSet, args []string, err error) error {
 			return fmt.Errorf("unknown shorthand flag %s; write -%[1]s", name)
 		}
 	}
+	if isProxy := flags.Lookup("listen") != nil; isProxy && flags.NArg() > 0 {
+		return fmt.Errorf("%w; if %q is a program, put -- before it", err, flags.Arg(0))
+	}
 	for _, name := range []string{"", "proxy", "set"} {
 		other, _ := define(newMode(name))
 		if parse(other, args) != nil {

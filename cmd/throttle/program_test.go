@@ -192,3 +192,22 @@ func TestAPlainUploadIsDeliveredAfterTheProgramHasEnded(t *testing.T) {
 		}
 	}
 }
+
+func TestAProgramInTheWrongPlaceGetsAHint(t *testing.T) {
+	t.Parallel()
+	shell := "sh"
+	if runtime.GOOS == "windows" {
+		shell = "cmd"
+	}
+	for hint, args := range map[string][]string{
+		`if "curl" is a program, put -- before it`: {"proxy", "--nice", "curl", "-s", "URL"},
+		"write throttle proxy -- " + shell:         {"-L", "1M", "--", shell},
+	} {
+		fails(t, command(t, args...), hint)
+	}
+	quoted := underProxy(t, "")
+	quoted.Args = append(quoted.Args[:slices.Index(quoted.Args, "--")+1], "tar c data | curl URL")
+	if out, err := quoted.CombinedOutput(); err == nil || !bytes.Contains(out, []byte("write sh -c before it")) {
+		t.Errorf("it ends with %v and %q", err, out)
+	}
+}

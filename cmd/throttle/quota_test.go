@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -77,6 +79,32 @@ func TestAProxyCountsBothDirectionsAndResetsWhatItRefuses(t *testing.T) {
 	stderr.await(t, "is spent; refusing all traffic until it resets at")
 }
 
+// curl, for one, ends with 0 after a 502.
+func TestAProgramFailsIfItsQuotaRefusedATransfer(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	defer server.Close()
+	_, flags := withQuota(t, "--after-quota", "fail")
+	p := startProgram(t, flags...)
+	if resp, err := client(t, server, p.proxy).Post(server.URL, "", bytes.NewReader(make([]byte, 110_000))); err == nil {
+		testkit.Near(t, "status", resp.StatusCode, http.StatusBadGateway, 0)
+		_ = resp.Body.Close()
+	}
+	testkit.OK(p.stdin.Close())
+	if err := p.cmd.Wait(); err == nil || !strings.Contains(p.stderr.String(), "the limit refused a transfer: quota: ") {
+		t.Errorf("it ends with %v and %q", err, p.stderr)
+	}
+}
+
+func TestSetShowsThePlanOfTheLatestJob(t *testing.T) {
+	t.Parallel()
+	path, flags := withQuota(t)
+	addr, _ := startProxy(t, serve(t, echoAtEnd), flags...)
+	outputs(t, command(t, "--quota", "1GB/month", "--quota-file", path, testkit.File(t, nil)))
+	roundTrip(t, addr, testkit.Data(100))
+	wantUsage(t, path, `of 1.00GB used`)
+}
+
 func TestAStdioRelayFailsWithItsQuota(t *testing.T) {
 	t.Parallel()
 	_, flags := withQuota(t, "--after-quota", "fail", "--stdio", "--to", serve(t, func(c *net.TCPConn) { flood(c) }))
@@ -97,6 +125,8 @@ func TestMistakesWithAQuota(t *testing.T) {
 		"may mean to stop":             with("--after-quota", "0"),
 		"-l counts lines":              with("-l"),
 		"is not a throttle quota file": with("--quota-file", testkit.File(t, nil)),
+		"but a throttle share file":    with("-L", "1M", "--share", path+"2", "--quota-file", path+"2"),
+		"make its directory first":     with("--quota-file", filepath.Join(path, "isp")),
 		syscall.ENOENT.Error():         {"set", "--quota-file", path},
 		"only shows the count":         {"set", "--quota-file", path, "reset"},
 	} {

@@ -61,7 +61,7 @@ type Ledger struct {
 	count    word    // the bytes used, and above them the number of the period, which wraps around
 	ends     [2]word // of the latest period with an even and with an odd number
 	firstUse word    // of the latest period
-	allowed  word    // by the plan that was last used; only for those who read the file without a plan
+	allowed  word    // by the plan that last opened it; only for those who read the file without a plan
 }
 
 func (l *Ledger) words() [5]*word {

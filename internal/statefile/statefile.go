@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"unsafe"
 )
 
@@ -25,6 +26,9 @@ const (
 	nameSize   = 24
 	headerSize = nameSize + 8
 )
+
+// formatNames are those of all the formats, which a user may mix up.
+var formatNames = []string{"throttle share", "throttle quota"}
 
 // ErrClosed is the error of a limiter that has closed its file.
 var ErrClosed = fmt.Errorf("the limiter is closed: %w", fs.ErrClosed)
@@ -68,7 +72,9 @@ func (f *Format[T]) Open(path string, perm fs.FileMode, fill func(*T)) (*File[T]
 		return nil, err
 	}
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		if err := f.create(path, perm, fill); err != nil {
+		if err := f.create(path, perm, fill); errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("cannot create %s: %w; make its directory first", path, err)
+		} else if err != nil {
 			return nil, fmt.Errorf("cannot create %s: %w", path, err)
 		}
 	}
@@ -142,7 +148,10 @@ func (f *Format[T]) mapFile(path string) (*File[T], error) {
 
 func (f *File[T]) checkHeader(header []byte, size int64) error {
 	want := f.format.header()
+	name, _, _ := bytes.Cut(header[:min(len(header), nameSize)], []byte{0})
 	switch {
+	case string(name) != f.format.Name && slices.Contains(formatNames, string(name)):
+		return fmt.Errorf("%s is not a %s file, but a %s file; give each its own", f.path, f.format.Name, name)
 	case len(header) < headerSize || !bytes.Equal(header[:nameSize], want[:nameSize]):
 		return fmt.Errorf("%s is not a %s file, or is damaged; name a file that does not exist yet", f.path, f.format.Name)
 	case !bytes.Equal(header, want):

@@ -11,11 +11,14 @@ import (
 	"github.com/spf13/viper"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/quota"
 	"github.com/throttle/throttle/timetable"
 )
 
 func decodeLimits(_, to reflect.Type, value any) (any, error) {
-	if to != reflect.TypeFor[throttle.Rate]() && to != reflect.TypeFor[timetable.Timetable]() {
+	switch to {
+	case reflect.TypeFor[throttle.Rate](), reflect.TypeFor[timetable.Timetable](), reflect.TypeFor[quota.Plan]():
+	default:
 		return value, nil
 	}
 	text, err := json.Marshal(value)

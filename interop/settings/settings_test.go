@@ -11,6 +11,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/test/testkit"
+	"github.com/throttle/throttle/quota"
 	"github.com/throttle/throttle/timetable"
 )
 
@@ -18,6 +19,7 @@ type config struct {
 	Up      throttle.Rate
 	Hours   timetable.Timetable
 	Weekend *timetable.Timetable
+	Volume  quota.Plan
 	Timeout time.Duration
 }
 
@@ -71,6 +73,14 @@ func TestTheHookRefusesWhatJSONWould(t *testing.T) {
 			if got, err := load(text); err == nil || !strings.Contains(err.Error(), cause) {
 				t.Errorf("%s: %s loads as %v, %v, want an error with %s", name, text, got, err, cause)
 			}
+		}
+	}
+}
+
+func TestTheHookLoadsAPlan(t *testing.T) {
+	for name, load := range loaders {
+		if got, err := load("volume: 500 GB per month"); got.Volume.String() != "500GB/month" || err != nil {
+			t.Errorf("%s: it loads as %v, %v", name, got.Volume, err)
 		}
 	}
 }

@@ -78,7 +78,7 @@ func Warn(err error) {
 // Rounded returns x to about three digits, in the largest of the units that it fills.
 func Rounded(x, step float64, units ...string) string {
 	decimals := 0
-	for x >= step && len(units) > 1 {
+	for x >= step-0.5 && len(units) > 1 { // or 999.6 would be printed as 1000
 		x, units, decimals = x/step, units[1:], 2
 	}
 	for bound := 10.0; x >= bound && decimals > 0; bound *= 10 {

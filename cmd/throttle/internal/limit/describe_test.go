@@ -16,3 +16,11 @@ func TestDescribe(t *testing.T) {
 		}
 	}
 }
+
+func TestASizeThatRoundsUpTakesTheNextUnit(t *testing.T) {
+	for n, want := range map[int64]string{999: "999B", 999_400_000: "999MB", 999_600_000: "1.00GB", 1_000_000_000: "1.00GB"} {
+		if got := describeSize(n); got != want {
+			t.Errorf("%d is shown as %s, want %s", n, got, want)
+		}
+	}
+}

@@ -31,14 +31,6 @@ func (f *Flags) startNice() (*niceLimiters, error) {
 	return &niceLimiters{up: up, down: down}, errors.Join(upErr, downErr)
 }
 
-// ForStreams returns the limiters that the bytes of each direction have to pass.
-func (t Totals) ForStreams() (up, down throttle.Limiter) {
-	if t.nice == nil {
-		return t.Up, t.Down
-	}
-	return throttle.Chain(t.nice.up, t.Up), throttle.Chain(t.nice.down, t.Down)
-}
-
 // WatchTarget tells --nice that the connection to a target crosses the link.
 func (t Totals) WatchTarget(c net.Conn) {
 	if t.nice != nil {
@@ -62,5 +54,11 @@ func (n *niceLimiters) watch(c net.Conn, writes, reads *nice.Limiter) {
 }
 
 func (n *niceLimiters) describe() string {
-	return fmt.Sprintf("nice up: %s; nice down: %s", describe(n.up.Rate(), false), describe(n.down.Rate(), false))
+	rounded := func(rate throttle.Rate) string {
+		if rate == throttle.Unlimited {
+			return "off"
+		}
+		return describeSize(int64(rate)) + "/s"
+	}
+	return fmt.Sprintf("nice up: %s; nice down: %s", rounded(n.up.Rate()), rounded(n.down.Rate()))
 }

@@ -13,7 +13,8 @@ import (
 // showQuota is throttle set for --quota-file. It has no plan, so it shows what the file holds.
 func (m *SetMode) showQuota(changes bool) error {
 	if changes || m.flags.NFlag() > 1 {
-		return errors.New("--quota-file only shows the count, and takes no value and no other flag; give a new plan to the jobs with --quota")
+		return errors.New("--quota-file only shows the count, and takes no value and no other flag; " +
+			"to change the plan, restart the jobs with a new --quota")
 	}
 	if _, err := os.Stat(m.quotaFile); err != nil {
 		return fmt.Errorf("--quota-file: %w", err)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"sync/atomic"
 )
 
 // copying names the one limiter of a copy, as "up" and "down" name those of a proxy.
@@ -27,6 +28,7 @@ func (f *Flags) StartCopy() (Limiter, error) {
 type Totals struct {
 	Up, Down Limiter
 	nice     *niceLimiters
+	refusal  *atomic.Pointer[error]
 }
 
 // DefineTotals adds the flags that only a proxy has.
@@ -74,5 +76,5 @@ func (f *Flags) StartTotals() (Totals, error) {
 		return Totals{}, err
 	}
 	v, err := f.openVolume(false)
-	return Totals{meter(totals["up"], v), meter(totals["down"], v), f.nice}, err
+	return Totals{meter(totals["up"], v), meter(totals["down"], v), f.nice, new(atomic.Pointer[error])}, err
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 
 	"github.com/throttle/throttle/internal/units"
 )
@@ -58,8 +59,15 @@ func hintFor(path string) string {
 		return "; for a limit, write -L " + path
 	case isRate("1 " + path):
 		return "; quote a limit that has spaces"
+	case isProgram(path):
+		return "; to limit a program, write throttle proxy -- " + path
 	}
 	return ""
+}
+
+func isProgram(name string) bool {
+	_, err := exec.LookPath(name)
+	return err == nil
 }
 
 // deviceSize returns what is left to read of a block device, for which stat gives no size.

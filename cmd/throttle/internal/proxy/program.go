@@ -101,6 +101,9 @@ func (m *Mode) runProgram(args []string) error {
 		console.Warn(fmt.Errorf("%s did not use the proxy, so nothing was limited; "+
 			"it has to honour http_proxy or https_proxy", args[0]))
 	}
+	if refusal := s.totals.Refusal(); refusal != nil {
+		s.reportLoss(fmt.Errorf("the limit refused a transfer: %w", refusal))
+	}
 	if s.lost.Load() && state.Success() {
 		return fmt.Errorf("%s succeeded, but not all of its traffic was delivered", args[0])
 	}
@@ -129,6 +132,9 @@ func runWithSignals(args, env []string, signals <-chan os.Signal) (*os.ProcessSt
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
 	if err := cmd.Start(); err != nil {
+		if len(args) == 1 && strings.Contains(args[0], " ") {
+			err = fmt.Errorf("%w; no shell reads the program's line, so write sh -c before it", err)
+		}
 		return nil, StartError{err}
 	}
 	ended := make(chan error)
