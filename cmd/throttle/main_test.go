@@ -242,3 +242,14 @@ func newPipe(t *testing.T) (r, w *os.File) {
 	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
 	return r, w
 }
+
+func TestACopyIntoAClosedPipeFailsQuietly(t *testing.T) {
+	cmd := command(t, "-L1MB", testkit.File(t, testkit.Data(1000)))
+	r, w := newPipe(t)
+	testkit.OK(r.Close())
+	cmd.Stdout = w
+	stderr := background(t, cmd)
+	if err := cmd.Wait(); err == nil || stderr.String() != "" {
+		t.Errorf("it ended with %v and %q", err, stderr)
+	}
+}

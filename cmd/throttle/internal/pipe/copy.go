@@ -3,19 +3,18 @@
 package pipe
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"math"
 	"os"
 	"runtime"
 	"sync"
-	"syscall"
 
 	"github.com/spf13/pflag"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
+	"github.com/throttle/throttle/cmd/throttle/internal/errno"
 	"github.com/throttle/throttle/cmd/throttle/internal/limit"
 	"github.com/throttle/throttle/internal/units"
 )
@@ -118,7 +117,7 @@ func (m *Mode) Run(paths []string) error {
 	}
 	stop := progress.run(begin)
 	err = copyAll(paths, copyFrom)
-	if errors.Is(err, syscall.EPIPE) {
+	if errno.IsBrokenPipe(err) {
 		end.by(endByBrokenPipe)
 	}
 	m.limits.CheckPause(lim) // the copy may end within moments of a pause
