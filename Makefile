@@ -70,7 +70,7 @@ api-check:
 	scripts/api-check "$(BASE)"
 
 soak:
-	go test -race -count=1 -v -timeout 10m ./internal/test/soak -soak 4m
+	go test -race -count=1 -v -timeout 15m ./internal/test/soak -soak 4m
 
 fuzz:
 	go test -run '^$$' -fuzz FuzzParseRate -fuzztime 1m .

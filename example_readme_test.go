@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -17,6 +18,24 @@ import (
 	"github.com/throttle/throttle/fair"
 	"github.com/throttle/throttle/throttlehttp"
 )
+
+func Example_wrappers() {
+	src, dst := strings.NewReader("limited three times\n"), os.Stdout
+	conn, peer := net.Pipe()
+
+	lim := bucket.MustNew(10 * throttle.MiB) // bytes a second, for all that share it
+
+	r := throttle.NewReader(src, lim)
+	w := throttle.NewWriter(dst, lim)
+	c := throttle.NewConn(conn, nil, lim) // a limiter for reads, and one for writes
+
+	go func() { _, _ = io.Copy(c, r); _ = c.Close() }()
+	_, err := io.Copy(w, peer)
+	fmt.Println(lim.Stats().Bytes, err)
+	// Output:
+	// limited three times
+	// 60 <nil>
+}
 
 func Example_copyAFile() {
 	src, err := os.Open("LICENSE")

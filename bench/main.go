@@ -27,7 +27,7 @@ type section struct {
 var sections = []section{
 	{"calls", calls, ""}, {"cpu", transferCPU, ""}, {"accuracy", accuracy, ""}, {"wake", wake, ""}, {"streams", streams, ""},
 	{"jobs", manyFiles, ""}, {"sftp", sftpTransfers, ""}, {"packets", packets, ""}, {"fair", fairness, ""},
-	{"command", command, "pv"},
+	{"small", smallStream, ""}, {"command", command, "pv"},
 	{"local", oneMachine, ""}, {"quota", quotas, ""},
 	{"cluster", shared, "redis-server"}, {"far", far, "redis-server"}, {"keys", keys, "redis-server"}, {"batches", batches, ""},
 }

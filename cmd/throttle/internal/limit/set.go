@@ -33,7 +33,7 @@ at the same time. The change is for all three, unless --up or --down is given.
 
 %s
 Examples:
-  throttle set --share /run/user/1000/uplink 5MB
+  throttle set --share ~/uplink 5MB
   throttle set --redis localhost --key uplink
   throttle set --redis localhost --key uplink 50MB/s
   throttle set --redis localhost --key uplink reset

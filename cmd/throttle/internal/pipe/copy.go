@@ -37,8 +37,8 @@ Examples:
   throttle -L 10MiB/s disk.img > /mnt/backup/disk.img
   tar c photos | throttle -L 20Mbit -s 8G | ssh backup tar x
   throttle -L 'Mon-Fri-08:00,1M 19:00,off' dump.sql | psql
-  throttle --share /run/user/1000/uplink --weight 3 -N dump -L 10MB < dump.sql
-  throttle --quota 500GB/month --quota-file ~/.cache/isp -L 10MB big.tar
+  throttle --share ~/uplink --weight 3 -N dump -L 10MB < dump.sql
+  throttle --quota 500GB/month --quota-file ~/isp.quota -L 10MB big.tar
   echo 5M > limit; throttle --rate-file limit big > copy & echo pause > limit
 
 Run throttle proxy --help for the proxy, and throttle set --help to change a
