@@ -18,6 +18,10 @@ const (
 // lock takes the mutex and brings the budget up to the present.
 func (q *Queue) lock() {
 	q.mu.Lock()
+	q.advance()
+}
+
+func (q *Queue) advance() {
 	spent := q.lent - q.published.counter.Spare.Swap(0)
 	q.lent = 0
 
@@ -71,11 +75,12 @@ func (q *Queue) unlock() {
 }
 
 func (q *Queue) setAlarm(wait time.Duration) {
+	q.batching = q.coarse && q.line.len >= crowd && wait > 0 && wait <= tick
 	switch {
 	case wait > 0 && q.due != q.now+wait:
 		q.due = q.now + wait
-		if q.coarse && q.line.len >= crowd {
-			wait = max(wait, tick)
+		if q.batching {
+			wait = tick
 		}
 		q.alarm.Set(wait)
 	case wait == 0 && q.due != 0:

@@ -45,13 +45,14 @@ type Queue struct {
 	line      line
 	stats     throttle.Stats
 
-	start   time.Time
-	elapsed time.Duration // since start, as of the last lock
-	now     time.Duration // elapsed, less the time spent paused
-	paused  bool
-	alarm   *clock.Alarm
-	coarse  bool          // the alarm last rang late, as a real one does
-	due     time.Duration // when the first waiter can be served; zero if the alarm is off
+	start    time.Time
+	elapsed  time.Duration // since start, as of the last lock
+	now      time.Duration // elapsed, less the time spent paused
+	paused   bool
+	alarm    *clock.Alarm
+	coarse   bool          // the alarm last rang late, as a real one does
+	batching bool          // a crowd waits, and the alarm rings within a tick
+	due      time.Duration // when the first waiter can be served; zero if the alarm is off
 }
 
 // CheckRate returns an error if no limiter can run at r.
@@ -103,17 +104,10 @@ func (q *Queue) TakeAll(ctx context.Context, n int) error {
 }
 
 func (q *Queue) wait(ctx context.Context, c claim) (int, error) {
-	q.lock()
-	c.Opening = q.line.mayGoAhead(c)
-	ahead := q.line.ahead(c)
-	if ahead == nil && !q.paused && q.serve(&c, q.fullChunk, false) == 0 {
-		q.unlock()
+	w := q.join(&c)
+	if w == nil {
 		return int(c.got), nil
 	}
-	w := q.line.insert(c, ahead, q.elapsed)
-	q.stats.Waits++
-	q.unlock()
-
 	if err := w.ready.Wait(ctx); err != nil && q.abandon(w) {
 		return 0, err
 	}
@@ -122,6 +116,29 @@ func (q *Queue) wait(ctx context.Context, c claim) (int, error) {
 	q.line.recycle(w)
 	q.mu.Unlock()
 	return int(got), nil
+}
+
+// join puts c into the line, or serves it at once and returns nil.
+func (q *Queue) join(c *claim) *waiter {
+	q.mu.Lock()
+	c.Opening = q.line.mayGoAhead(*c)
+	ahead := q.line.ahead(*c)
+	if q.batching && ahead != nil {
+		// The next batch brings everything up to date. If each caller did, they would queue for the mutex.
+		defer q.mu.Unlock()
+		return q.insert(*c, ahead)
+	}
+	q.advance()
+	defer q.unlock()
+	if ahead == nil && !q.paused && q.serve(c, q.fullChunk, false) == 0 {
+		return nil
+	}
+	return q.insert(*c, ahead)
+}
+
+func (q *Queue) insert(c claim, ahead *waiter) *waiter {
+	q.stats.Waits++
+	return q.line.insert(c, ahead, q.elapsed)
 }
 
 // abandon takes w out of the line. It reports false if w was served first, in which case the grant stands.
