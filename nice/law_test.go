@@ -382,7 +382,7 @@ func TestTheRateStaysWithinItsBounds(t *testing.T) {
 				}}
 			}
 			c.step(now, granted, samples)
-			if r := c.law.rate; !(r >= min(floor, ceiling) && r <= ceiling) { //nolint:staticcheck // NaN must fail
+			if r := c.law.rate; !(r >= min(floor, ceiling) && r <= ceiling) { // NaN must fail
 				rt.Fatalf("the rate is %v", r)
 			}
 		}

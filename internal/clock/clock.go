@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// Stretch, if set, returns how long a timer sleeps when it is asked for d. Only tests set it, since a timer in virtual
-// time is never late and a real one always is.
+// Stretch returns how long a timer sleeps when it is asked for d. It is nil except in tests, which need it because a
+// timer in virtual time is never late.
 var Stretch atomic.Pointer[func(d time.Duration) time.Duration]
 
 func stretched(d time.Duration) time.Duration {

@@ -26,10 +26,8 @@ type Context struct {
 	unwatch  func() bool
 }
 
-// init prepares a zero Context, and returns it.
-func (c *Context) init(source *Source) *Context {
-	user := source.user
-	c.source = source
+func newContext(source *Source) *Context {
+	c, user := &Context{source: source}, source.user
 	c.Context, c.cancel = context.WithCancelCause(context.WithoutCancel(user))
 	if user.Done() != nil {
 		c.user = user

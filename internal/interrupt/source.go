@@ -17,9 +17,8 @@ type Source struct {
 	Opening atomic.Bool
 
 	current  atomic.Pointer[Context]
-	minGrant int
-	first    Context // most wrappers need no other, and here it shares their cache lines
 	user     context.Context
+	minGrant int
 
 	mu       sync.Mutex
 	deadline time.Time
@@ -31,7 +30,7 @@ type Source struct {
 // Init prepares s to follow the user's context. [CallerOf] reports minGrant for its contexts.
 func (s *Source) Init(user context.Context, minGrant int) {
 	s.user, s.minGrant = user, minGrant
-	s.current.Store(s.first.init(s))
+	s.current.Store(newContext(s))
 }
 
 // Context returns the context for a call that starts now.
@@ -78,7 +77,7 @@ func (s *Source) check() {
 	}
 	if s.expired {
 		s.expired = false
-		s.current.Store(new(Context).init(s))
+		s.current.Store(newContext(s))
 	}
 }
 
@@ -92,7 +91,7 @@ func (s *Source) Close(cause error) {
 	}
 	c := s.Context()
 	if c.Context.Err() != nil {
-		c = new(Context).init(s)
+		c = newContext(s)
 	}
 	c.end(cause)
 	s.current.Store(c)

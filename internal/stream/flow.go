@@ -49,16 +49,14 @@ type flow struct {
 	// function call would be a good part of a small write.
 	counter *facts.Counter
 
-	// With thousands of streams, each turn finds its flow gone from the cache. So what every call reads is kept together.
-	lim facts.Link
+	lim  facts.Link
+	stop interrupt.Source
 	traits
 	minChunk int
+	timing   timing
+	opening  opening
+	shaping  bool
 	shaper   *shape.Shaper // of the wrapped stream, or nil
-	stop     interrupt.Source
-
-	timing  timing
-	opening opening
-	shaping bool
 
 	awaitingRoom atomic.Int32 // how many writes are in awaitRoom
 }

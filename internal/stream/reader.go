@@ -10,8 +10,8 @@ import (
 
 // A Reader is the reading side of a wrapper.
 type Reader struct {
-	src io.Reader
 	flow
+	src io.Reader
 }
 
 // Init prepares r to read src under lim.

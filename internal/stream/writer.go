@@ -10,8 +10,8 @@ import (
 
 // A Writer is the writing side of a wrapper.
 type Writer struct {
-	dst io.Writer
 	flow
+	dst        io.Writer
 	takesTurns bool
 	turn       interrupt.Mutex // held for one write
 }
