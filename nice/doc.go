@@ -25,6 +25,6 @@
 //   - The decrease is multiplicative, as in LEDBAT++, and the increase accelerates in place of being linear.
 //   - A loss lowers the rate by 30%, and not by half. It counts if the hosts with a loss have half of the traffic.
 //   - A base delay does not expire after ten minutes. It is raised when the delay has stayed level for three seconds
-//     of cuts, which is how a longer route looks.
+//     of cuts, which is how a longer route looks, or for twelve if the rise is one that BBR's queue could explain.
 //   - With several connections it goes by their median, each against the base delay of its host.
 package nice

@@ -230,6 +230,23 @@ func TestASmallQueueThatStaysIsNoLongerRoute(t *testing.T) {
 	}
 }
 
+func TestTheLevelQueueOfBBRIsNoLongerRoute(t *testing.T) {
+	for base, queue := range map[time.Duration]time.Duration{5 * ms: 14 * ms, 100 * ms: 100 * ms} {
+		var p path
+		for now := time.Duration(0); now < time.Minute; now += minStep {
+			want := queue
+			if now%(10*second) < 200*ms { // it measures the base delay
+				want = 0
+			}
+			testkit.Near(t, "queueing", p.queueing(base+want, now, p.target()), want, 0)
+		}
+		for now := time.Minute; now < time.Minute+13*second; now += minStep {
+			p.queueing(base+queue, now, p.target())
+		}
+		testkit.Near(t, "base delay after a rise that stays", p.base, base+queue, 0)
+	}
+}
+
 func TestARateThatIsNotUsedDoesNotGrow(t *testing.T) {
 	l := newLink(usualLink, 25*ms)
 	s := l.addNice()
