@@ -17,7 +17,7 @@ test-plain:
 
 # Linking costs more than most tests, so this leaves out the packages whose tests start no goroutine of ours, the
 # examples, and cmd/throttle itself, whose tests drive a binary that is built without the detector.
-NOT_CONCURRENT := /internal/(amount|callsize|ledger|shape|stream|units|zone|test/soak)$$|/examples/|/cmd/throttle$$
+NOT_CONCURRENT := /internal/(amount|callsize|errno|ledger|shape|stream|units|zone|test/soak)$$|/examples/|/cmd/throttle$$
 test-race-short test-interop: export GORACE := atexit_sleep_ms=0
 test-race-short:
 	go test -race -short -cpu 1 $(OVERLAP) $$(go list ./... | grep -Ev '$(NOT_CONCURRENT)')

@@ -79,6 +79,7 @@ func niceCases() (rows []row) {
 	} {
 		for _, d := range []direction{upload, download} {
 			rows = append(rows, row{fmt.Sprintf("%s, %s", c.name, d), func(contender) []figure {
+				fillBuildCache()
 				return c.trial(newSharedLink(c.route, d))
 			}})
 		}

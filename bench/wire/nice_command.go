@@ -11,17 +11,25 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/test/testkit"
 )
+
+func buildCommand(binary string) {
+	testkit.OK(exec.Command("go", "-C", "..", "build", "-o", binary, "./cmd/throttle").Run())
+}
+
+// fillBuildCache is called before a trial's clock starts, since compiling the command can take ten seconds.
+var fillBuildCache = sync.OnceFunc(func() { buildCommand(os.DevNull) })
 
 // throughProxy is the usual trial with the built command in place of the package.
 func throughProxy(l *sharedLink) []figure {
 	dir := testkit.Must(os.MkdirTemp("", "wire"))
 	defer func() { testkit.OK(os.RemoveAll(dir)) }()
 	binary := filepath.Join(dir, "throttle")
-	testkit.OK(exec.Command("go", "-C", "..", "build", "-o", binary, "./cmd/throttle").Run())
+	buildCommand(binary)
 
 	nearHost, farHost := l.sides()
 	nearHost.batch("ip", "link set lo up")

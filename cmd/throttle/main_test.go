@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 		dir := testkit.Must(os.MkdirTemp("", "throttle"))
 		defer func() { testkit.OK(os.RemoveAll(dir)) }()
 		binary = filepath.Join(dir, "throttle.exe")
-		if out, err := exec.Command("go", "build", "-o", binary, ".").CombinedOutput(); err != nil {
+		if out, err := exec.Command("go", "build", "-ldflags=-s", "-o", binary, ".").CombinedOutput(); err != nil {
 			panic(string(out))
 		}
 	}
