@@ -12,7 +12,7 @@ import (
 )
 
 func TestConnBehaves(t *testing.T) {
-	limits := bucket.MustNew(8 * throttle.MB)
+	limits := bucket.MustNew(8*throttle.MB, bucket.WithBurst(4096)) // small, so that a busy machine reaches it too
 	nettest.TestConn(t, func() (net.Conn, net.Conn, func(), error) {
 		a, b := testkit.TCPPair(t)
 		c1, c2 := throttle.NewConn(a, limits, limits), throttle.NewConn(b, limits, limits)
