@@ -56,7 +56,8 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	w := &world{T: t, data: testkit.Data(throttle.MB), ln: testkit.Listen(t)}
-	w.total = testkit.Must(bucket.New(topRate))
+	// With the default burst, the slow calls would let the total save up a second of its rate, which would hide a fault.
+	w.total = testkit.Must(bucket.New(topRate, bucket.WithBurstTime(50*time.Millisecond)))
 	w.intake = testkit.Must(period.New(2*topRate, period.WithPeriod(50*time.Millisecond)))
 	top := fair.New(w.total)
 	for i := range tenants {
