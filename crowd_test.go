@@ -16,6 +16,7 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/fair"
 	"github.com/throttle/throttle/internal/test/testkit"
+	"github.com/throttle/throttle/internal/test/tlstest"
 )
 
 func TestLargeWaitsReturnOneAfterAnother(t *testing.T) {
@@ -133,7 +134,7 @@ func TestAHandshakeEndsSoonInACrowd(t *testing.T) {
 				near, far := net.Pipe()
 				lim := next()
 				took := testkit.Timed(func() {
-					_, _, err := testkit.TLSPair(near, throttle.NewConn(far, lim, lim))
+					_, _, err := tlstest.Pair(near, throttle.NewConn(far, lim, lim))
 					testkit.OK(err)
 				})
 				testkit.Within(t, "the handshake", took, 0, time.Second)
@@ -155,7 +156,7 @@ func TestAHandshakeTakesAFewRoundsAmongShares(t *testing.T) {
 		near, far := net.Pipe()
 		lim := share(group)
 		took := testkit.Timed(func() {
-			_, _, err := testkit.TLSPair(near, throttle.NewConn(far, lim, lim))
+			_, _, err := tlstest.Pair(near, throttle.NewConn(far, lim, lim))
 			testkit.OK(err)
 		})
 		testkit.Within(t, "the handshake", took, 0, 4*round)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/test/testkit"
+	"github.com/throttle/throttle/internal/test/tlstest"
 )
 
 const (
@@ -71,7 +72,7 @@ func wireRatio(c contender, rate int64, secure bool) float64 {
 
 // handshake returns both ends of a TLS session that is ready for data.
 func handshake(near, far net.Conn) (client, server net.Conn) {
-	client, server, err := testkit.TLSPair(near, far)
+	client, server, err := tlstest.Pair(near, far)
 	testkit.OK(err)
 	return client, server
 }

@@ -4,7 +4,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/throttle/throttle/internal/test/testkit"
+	"github.com/throttle/throttle/internal/test/tlstest"
 )
 
 var tlsUses = []use{
@@ -41,7 +41,7 @@ func readAfterTimeout(t *trial, near, far net.Conn) cost {
 }
 
 func handshake(t *trial, near, far net.Conn) (client, server net.Conn) {
-	client, server, err := testkit.TLSPair(near, far)
+	client, server, err := tlstest.Pair(near, far)
 	if err != nil {
 		t.Fatal("handshake:", err)
 	}

@@ -1,12 +1,6 @@
 package testkit
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
-	"math/big"
 	"net"
 	"os"
 	"path/filepath"
@@ -63,20 +57,4 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 			t.Fatalf("never happened: %s", what)
 		}
 	}
-}
-
-// TLSPair returns a client on near and a server on far, with their handshake done.
-func TLSPair(near, far net.Conn) (client, server *tls.Conn, err error) {
-	const name = "server.test"
-	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), DNSNames: []string{name}, NotAfter: time.Now().Add(time.Hour)}
-	der := Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
-	roots := x509.NewCertPool()
-	roots.AddCert(Must(x509.ParseCertificate(der)))
-
-	client = tls.Client(near, &tls.Config{ServerName: name, RootCAs: roots})
-	server = tls.Server(far, &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}})
-	done := make(chan error, 1)
-	go func() { done <- server.Handshake() }()
-	return client, server, errors.Join(client.Handshake(), <-done)
 }
