@@ -7,30 +7,37 @@ OVERLAP := -p 6 -parallel 8
 .PHONY: test test-plain test-race-short test-interop test-race test-newest test-failover floor test-386 test-windows \
 	test-arm64 lint cross api-check soak fuzz bench bench-wire plots plot-wire dist
 
+# go test links without debug information, which is quicker if the compiler wrote none. The flag is in the environment
+# so that it also reaches the build of the command, which its tests start.
+NO_DWARF := GOFLAGS="$$(go env GOFLAGS) -gcflags=all=-dwarf=false"
+# Without cgo, as in make dist, programs link and start sooner.
+PLAIN := $(NO_DWARF) CGO_ENABLED=0
+# Go has a second build of the race detector for processors with AVX2, which links and runs faster.
+RACE := $(NO_DWARF) $(shell grep -qsw avx2 /proc/cpuinfo && echo GOAMD64=v3)
+
 test:
 	scripts/with-redis $(MAKE) --no-print-directory -j 3 test-plain test-race-short test-interop
 
-# Simulations switch between goroutines all the time, which costs least on one thread. Without cgo, as in make
-# dist, programs link and start sooner.
+# Simulations switch between goroutines all the time, which costs least on one thread.
 test-plain:
-	CGO_ENABLED=0 go test -cpu 1 $(OVERLAP) ./...
+	$(PLAIN) go test -cpu 1 $(OVERLAP) ./...
 
 # Linking costs more than most tests, so this leaves out the packages whose tests start no goroutine of ours, the
 # examples, and cmd/throttle itself, whose tests drive a binary that is built without the detector.
 NOT_CONCURRENT := /internal/(amount|callsize|errno|ledger|shape|stream|units|zone|test/soak)$$|/examples/|/cmd/throttle$$
 test-race-short test-interop: export GORACE := atexit_sleep_ms=0
 test-race-short:
-	go test -race -short -cpu 1 $(OVERLAP) $$(go list ./... | grep -Ev '$(NOT_CONCURRENT)')
+	$(RACE) go test -race -short -cpu 1 $(OVERLAP) $$(go list ./... | grep -Ev '$(NOT_CONCURRENT)')
 
 test-interop:
-	CGO_ENABLED=0 go -C interop test -cpu 1 $(OVERLAP) .
-	go -C interop test -race -short -cpu 1 $(OVERLAP) .
+	$(PLAIN) go -C interop test -cpu 1 $(OVERLAP) .
+	$(RACE) go -C interop test -race -short -cpu 1 $(OVERLAP) .
 
 # Only this runs interop/multiplexed, which links gRPC and quic-go and waits for keep-alive pings, and
 # interop/settings, which links viper and koanf.
 test-race:
-	scripts/with-redis go test -race $(OVERLAP) ./...
-	go -C interop test -race $(OVERLAP) ./...
+	$(RACE) scripts/with-redis go test -race $(OVERLAP) ./...
+	$(RACE) go -C interop test -race $(OVERLAP) ./...
 
 test-newest:
 	scripts/with-redis scripts/with-newest go test $(OVERLAP) ./...
