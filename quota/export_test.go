@@ -2,6 +2,9 @@ package quota
 
 import "time"
 
+// LastPoll is the longest time for which a waiting caller does not look at the file.
+const LastPoll = lastPoll
+
 // End returns when the period that t is in ends.
 func (p Plan) End(t time.Time) time.Time { return p.end(t) }
 

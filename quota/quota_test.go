@@ -68,6 +68,13 @@ func TestConformance(t *testing.T) {
 func TestAWriterWaitsForEachResetOfAYear(t *testing.T) {
 	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
+		// A hundred thousand looks at the file would all find the same, so the writer sleeps on to the last hour of each day.
+		testkit.StretchTimers(t, func(d time.Duration) time.Duration {
+			if d != quota.LastPoll {
+				return d
+			}
+			return max(d, time.Until(time.Now().Truncate(day).Add(day-time.Hour)))
+		})
 		var sink testkit.Meter
 		lim, start := open(t, newPath(t), "10/month from 31"), time.Now()
 		testkit.Must(throttle.NewWriter(&sink, throttle.Chain(bucket.MustNew(1000), lim)).Write(zeros[:125]))

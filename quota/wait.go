@@ -22,7 +22,7 @@ type shortage struct {
 
 // await returns when it is worth asking again, which is after pause at the latest, or when ctx ends.
 func (s *shortage) await(ctx context.Context, pause time.Duration) {
-	timer := time.NewTimer(min(pause, s.resets.Sub(clock.Now())))
+	timer := clock.NewTimer(min(pause, s.resets.Sub(clock.Now())))
 	defer timer.Stop()
 	select {
 	case <-timer.C:

@@ -29,7 +29,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	if d <= 0 {
 		return ctx.Err()
 	}
-	t := time.NewTimer(stretched(d))
+	t := NewTimer(d)
 	defer t.Stop()
 	select {
 	case <-t.C:
@@ -41,7 +41,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 
 // Receive waits for a value from c, and reports false if none comes within d.
 func Receive[T any](c <-chan T, d time.Duration) (value T, ok bool) {
-	t := time.NewTimer(stretched(d))
+	t := NewTimer(d)
 	defer t.Stop()
 	select {
 	case value = <-c:
@@ -50,6 +50,9 @@ func Receive[T any](c <-chan T, d time.Duration) (value T, ok bool) {
 		return value, false
 	}
 }
+
+// NewTimer returns a timer that fires after d.
+func NewTimer(d time.Duration) *time.Timer { return time.NewTimer(stretched(d)) }
 
 // AfterFunc calls f after d, in a goroutine of its own, unless the timer is stopped first.
 func AfterFunc(d time.Duration, f func()) *time.Timer { return time.AfterFunc(stretched(d), f) }
