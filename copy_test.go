@@ -43,6 +43,7 @@ func (k *kernel) ReadFrom(r io.Reader) (int64, error) {
 }
 
 func TestAFileIsHandedToTheKernel(t *testing.T) {
+	testkit.Simulation(t)
 	data := testkit.Data(5 * throttle.MB)
 	for _, way := range []string{"reader", "writer"} {
 		for name, c := range map[string]struct {

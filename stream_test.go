@@ -46,10 +46,11 @@ func TestACopyTakesSizeOverRate(t *testing.T) {
 		"period":                     {throttle.MB - 1, func() throttle.Limiter { return testkit.Must(period.New(200_000)) }, 4500 * time.Millisecond},
 		"no limiter":                 {9 * throttle.MB, func() throttle.Limiter { return nil }, 0},
 	} {
+		var out bytes.Buffer
 		data := testkit.Data(c.size)
 		for way, copier := range copiers {
 			testkit.Virtual(t, name+"/"+way, func(t *testing.T) {
-				var out bytes.Buffer
+				out.Reset()
 				took := testkit.Timed(func() { testkit.Must(copier(&out, iotest.DataErrReader(bytes.NewReader(data)), c.lim())) })
 				testkit.Near(t, "time", took, c.want, 1e-5)
 				if !bytes.Equal(out.Bytes(), data) {
@@ -76,6 +77,7 @@ func TestOneHugeWriteIsSmooth(t *testing.T) {
 }
 
 func TestReadersBehave(t *testing.T) {
+	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		data := testkit.Data(5000)
 		for name, r := range map[string]io.Reader{

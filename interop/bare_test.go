@@ -41,7 +41,11 @@ func TestAWrappedStreamBehavesAsTheBareOne(t *testing.T) {
 	// The uses mostly wait, so more of them run at once than t.Parallel would allow on a small machine.
 	slots := make(chan struct{}, 8)
 	var wg sync.WaitGroup
-	for _, u := range slices.Concat(fileUses, streamUses(), datagramUses(), tlsUses, dnsUses, codecUses(), httpUses()) {
+	uses := slices.Concat(streamUses(), datagramUses(), tlsUses, dnsUses, httpUses())
+	if !testing.Short() { // which is how make test runs the race detector, and these have only one goroutine
+		uses = slices.Concat(uses, fileUses, codecUses())
+	}
+	for _, u := range uses {
 		for _, speed := range speeds {
 			slots <- struct{}{}
 			wg.Go(func() {

@@ -34,6 +34,7 @@ func meetRival(t *testing.T, l *link, addRival func() *sender, senders ...*sende
 }
 
 func TestItTakesWhatIsSpareAndGivesWay(t *testing.T) {
+	testkit.Simulation(t)
 	for _, capacity := range []float64{250_000, usualLink, 25_000_000} {
 		for _, roundTrip := range []time.Duration{5 * ms, 25 * ms, 100 * ms} {
 			t.Run(fmt.Sprint(capacity, roundTrip), func(t *testing.T) {
@@ -85,6 +86,7 @@ func TestAShortPathAllowsForNoise(t *testing.T) {
 }
 
 func TestTwoOnOneLinkComeCloser(t *testing.T) {
+	testkit.Simulation(t)
 	l := newLink(usualLink, 25*ms)
 	first := l.addNice()
 	l.runUntil(2 * second)

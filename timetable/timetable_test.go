@@ -195,6 +195,7 @@ func (j *journal) Pause() error                  { return j.note("pause") }
 func (j *journal) Resume() error                 { return j.note("resume") }
 
 func TestTheSlotForThePresentTimeApplies(t *testing.T) {
+	testkit.Simulation(t)
 	const text = "TZ=Europe/Berlin 00:00,1B 02:30,2B 03:15,pause 09:00,3B"
 	for name, c := range map[string]struct {
 		start string
