@@ -109,8 +109,9 @@ func (m *member) synchronise(f *file) (others int) {
 	if m.inUse {
 		m.writeRecord(f, now)
 	}
-	others = m.countOthers(f, now)
-	m.readSettings(f, now)
+	c := f.count(now, m.claim.record)
+	m.busyWeight = m.weight + c.busyWeight
+	m.readSettings(f, c)
 	if m.inUse {
 		f.bucket.setRate(storedRate, m.rate)
 		m.follow(&f.bucket)
@@ -118,25 +119,11 @@ func (m *member) synchronise(f *file) (others int) {
 	if m.unlimited() {
 		m.stock, m.leaseStart = 0, m.leaseEnd
 	}
-	return others
+	return c.others
 }
 
-// countOthers returns the number of other members in use, and adds up the weights of the busy ones.
-func (m *member) countOthers(f *file, now time.Time) (others int) {
-	m.busyWeight = m.weight
-	for r := range f.inUse(now) {
-		if r != m.claim.record {
-			others++
-			if r.busy.Load() == 1 {
-				m.busyWeight += min(max(0, r.weight.Load()), maxWeight)
-			}
-		}
-	}
-	return others
-}
-
-func (m *member) readSettings(f *file, now time.Time) {
-	total, overridden := f.total(now)
+func (m *member) readSettings(f *file, c census) {
+	total, overridden := f.total(c)
 	if !overridden {
 		total = min(cmp.Or(total, m.configured), m.configured)
 	}

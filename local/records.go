@@ -34,17 +34,36 @@ func (f *file) inUse(now time.Time) iter.Seq[*record] {
 	}
 }
 
+// A census is what the records that are in use add up to.
+type census struct {
+	lowest throttle.Rate // of the configured rates; zero if no member is in use
+	// These leave out the record of the member that counts.
+	others     int
+	busyWeight int64
+}
+
+// count reads every record once. own may be nil.
+func (f *file) count(now time.Time, own *record) (c census) {
+	for r := range f.inUse(now) {
+		if configured := throttle.Rate(r.configured.Load()); configured > 0 && (c.lowest == 0 || configured < c.lowest) {
+			c.lowest = configured
+		}
+		if r != own {
+			c.others++
+			if r.busy.Load() == 1 {
+				c.busyWeight += min(max(0, r.weight.Load()), maxWeight)
+			}
+		}
+	}
+	return c
+}
+
 // total returns the rate of all members together, or zero if none is stored and no member is in use.
-func (f *file) total(now time.Time) (rate throttle.Rate, overridden bool) {
+func (f *file) total(c census) (rate throttle.Rate, overridden bool) {
 	if stored := f.override.Load(); stored > 0 {
 		return throttle.Rate(stored), true
 	}
-	for r := range f.inUse(now) {
-		if configured := throttle.Rate(r.configured.Load()); configured > 0 && (rate == 0 || configured < rate) {
-			rate = configured
-		}
-	}
-	return rate, false
+	return c.lowest, false
 }
 
 // A claim is a member's hold on a record. It lasts for as long as the record has the time that the member wrote.

@@ -21,7 +21,7 @@ func TestAMemberThatWasStoppedLeavesTheNextOwnerOfItsRecordAlone(t *testing.T) {
 		stopped.renew(f, time.Now())
 		withRival(f)
 		stopped.release()
-		if rate, _ := f.total(time.Now()); rate != 1000 {
+		if rate, _ := f.total(f.count(time.Now(), nil)); rate != 1000 {
 			t.Errorf("the total is %d, want the other member's 1000", rate)
 		}
 	})
@@ -31,7 +31,7 @@ func TestAMemberThatWasStoppedAfterReadingTheClockSeesTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, before := new(file), time.Now()
 		withRival(f)
-		if rate, _ := f.total(before); rate != 1000 {
+		if rate, _ := f.total(f.count(before, nil)); rate != 1000 {
 			t.Errorf("the total is %d, want the other member's 1000", rate)
 		}
 	})

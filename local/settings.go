@@ -45,7 +45,7 @@ func (l *Limiter) Inspect(ctx context.Context) (s Snapshot, err error) {
 	}
 	err = l.withFile(func(f *file) {
 		now := clock.Now()
-		s.Rate, s.Overridden = f.total(now)
+		s.Rate, s.Overridden = f.total(f.count(now, nil))
 		s.Paused = f.paused.Load() == 1
 		for r := range f.inUse(now) {
 			s.Members = append(s.Members, r.member())
