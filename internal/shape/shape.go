@@ -85,8 +85,9 @@ func (s *Shaper) Kept() (limit int64, ok bool) {
 
 // AwaitRoom waits until the backlog of a sending socket is small, or until a write would fail. Call it before paying
 // for a write. TCP_NOTSENT_LOWAT alone does not block a write, since the kernel adds up to 64 KiB to an unsent packet.
-func (s *Shaper) AwaitRoom() {
-	if s != nil && s.awaitRoom != nil && s.source.State().KnownRate != facts.Unlimited {
+// It does not begin to wait if ctx has ended, but ctx does not end the wait, just as it ends no bare write.
+func (s *Shaper) AwaitRoom(ctx *interrupt.Context) {
+	if s != nil && s.awaitRoom != nil && ctx.Err() == nil && s.source.State().KnownRate != facts.Unlimited {
 		s.awaitRoom()
 	}
 }

@@ -141,9 +141,7 @@ func (c *copier) copyBuffer() (written int, atEnd bool, err error) {
 	}
 	if n > 0 {
 		ctx := c.flow.stop.Context()
-		if ctx.Err() == nil {
-			c.otherEnd.AwaitRoom()
-		}
+		c.otherEnd.AwaitRoom(ctx)
 		c.otherEnd.BeforeWrite(ctx, n)
 		c.otherEnd.After(n)
 		c.otherEnd.BeginWait()

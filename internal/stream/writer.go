@@ -103,9 +103,7 @@ func (f *flow) awaitRoom(ctx *interrupt.Context) {
 	// Count first. Then either closeFlow sees this write, or this write sees that ctx has ended.
 	f.awaitingRoom.Add(1)
 	defer f.awaitingRoom.Add(-1)
-	if ctx.Err() == nil {
-		f.shaper.AwaitRoom()
-	}
+	f.shaper.AwaitRoom(ctx)
 }
 
 // shortWrite returns the count and the error for a write of size bytes that reported another count, n.

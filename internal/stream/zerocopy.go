@@ -72,10 +72,8 @@ func (z *zeroCopy) move() (int64, error) {
 		}
 		defer z.turn.Unlock()
 	}
-	if ctx.Err() == nil {
-		z.flow.shaper.AwaitRoom()
-		z.otherEnd.AwaitRoom()
-	}
+	z.flow.shaper.AwaitRoom(ctx)
+	z.otherEnd.AwaitRoom(ctx)
 	z.flow.spendOpening(z.ready)
 	z.flow.shaper.BeginWait()
 	z.otherEnd.BeginWait()
