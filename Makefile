@@ -9,7 +9,7 @@ OVERLAP := -p 6 -parallel 8
 
 # go test links without debug information, which is quicker if the compiler wrote none. The flag is in the environment
 # so that it also reaches the build of the command, which its tests start.
-NO_DWARF := GOFLAGS="$$(go env GOFLAGS) -gcflags=all=-dwarf=false"
+NO_DWARF := GOFLAGS="-gcflags=all=-dwarf=false $$(go env GOFLAGS)"
 # Without cgo, as in make dist, programs link and start sooner.
 PLAIN := $(NO_DWARF) CGO_ENABLED=0
 # Go has a second build of the race detector for processors with AVX2, which links and runs faster.
