@@ -69,11 +69,12 @@ func TestAWriterWaitsForEachResetOfAYear(t *testing.T) {
 	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
 		// A hundred thousand looks at the file would all find the same, so the writer sleeps on to the last hour of each day.
+		// Its looks from then on miss midnight, so it is on time only if it wakes for the reset itself.
 		testkit.StretchTimers(t, func(d time.Duration) time.Duration {
 			if d != quota.LastPoll {
 				return d
 			}
-			return max(d, time.Until(time.Now().Truncate(day).Add(day-time.Hour)))
+			return max(d, time.Until(time.Now().Truncate(day).Add(day-57*time.Minute)))
 		})
 		var sink testkit.Meter
 		lim, start := open(t, newPath(t), "10/month from 31"), time.Now()
