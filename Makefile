@@ -25,7 +25,8 @@ test-plain:
 # Linking costs more than most tests, so this leaves out the packages whose tests start no goroutine of ours, the
 # examples, and cmd/throttle itself, whose tests drive a binary that is built without the detector.
 NOT_CONCURRENT := /internal/(amount|callsize|errno|ledger|shape|stream|units|zone|test/soak)$$|/examples/|/cmd/throttle$$
-test-race-short test-interop: export GORACE := atexit_sleep_ms=0
+# By default the detector sleeps for a second at exit, and maps new pages in place of clearing a large buffer's state.
+test-race-short test-interop: export GORACE := atexit_sleep_ms=0 clear_shadow_mmap_threshold=100000000
 test-race-short:
 	$(RACE) go test -race -short -cpu 1 $(OVERLAP) $$(go list ./... | grep -Ev '$(NOT_CONCURRENT)')
 
