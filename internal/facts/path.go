@@ -28,6 +28,15 @@ func (c *Counter) Take(n int) bool {
 		if c.Spare.CompareAndSwap(spare, spare-int64(n)) {
 			return true
 		}
+		backOff()
+	}
+}
+
+// backOff spins for a fraction of a microsecond. Callers that retried at once would keep taking the cache line from
+// each other, and all be slower. It does not yield, because on a busy machine that can take milliseconds.
+func backOff() {
+	for spins := 1000; spins > 0; {
+		spins--
 	}
 }
 
