@@ -239,7 +239,7 @@ func (g *Group) resign(s *Share) {
 		g.leader, g.takeover = queue.longWaiting().share, true
 		g.wake(g.leader)
 	case len(queue) > 0:
-		g.leader = queue[0].share
+		g.leader = queue.first().share
 		g.wake(g.leader)
 	case g.refundAt.IsZero() && g.scheduler.inHand()+g.scheduler.reservedWeight > 0:
 		g.refundAt = clock.Now().Add(linger)

@@ -1,9 +1,6 @@
 package fair
 
-import (
-	"container/heap"
-	"time"
-)
+import "time"
 
 const (
 	// A flow stays regular for regularRounds after it was last active, and for at least regularTime. A round may last
@@ -69,9 +66,7 @@ func (s *scheduler) isRegular(f *flow) bool {
 // their distance from it. The scheduler has no list of the others, so each learns of it in joinEpoch.
 func (s *scheduler) newEpoch() {
 	s.epoch++
-	for _, f := range s.queue {
-		f.epoch, f.virtualFinish = s.epoch, f.virtualFinish-s.virtualTime
-	}
+	s.queue.changeAll(func(f *flow) { f.epoch, f.virtualFinish = s.epoch, f.virtualFinish-s.virtualTime })
 	s.virtualTime = 0
 	s.endRound()
 }
@@ -97,7 +92,7 @@ func (s *scheduler) account(f *flow, n int64) {
 	s.refresh(f)
 	f.pay(n)
 	if f.queued() {
-		heap.Fix(&s.queue, f.index)
+		s.queue.fix(f)
 	}
 }
 
@@ -109,7 +104,7 @@ func (s *scheduler) setWeight(f *flow, weight int64) {
 	f.virtualFinish = s.virtualTime - s.lag(f)/float64(weight)
 	if f.queued() {
 		s.queuedWeight += weight - f.weight
-		heap.Fix(&s.queue, f.index)
+		s.queue.fix(f)
 	}
 	f.weight = weight
 }

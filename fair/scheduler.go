@@ -76,7 +76,7 @@ func (s *scheduler) serveNext() *flow {
 	if len(s.queue) == 0 {
 		return nil
 	}
-	f := s.queue[0]
+	f := s.queue.first()
 	if !s.advanceTo(f.virtualFinish) {
 		return nil
 	}

@@ -1,7 +1,6 @@
 package fair
 
 import (
-	"container/heap"
 	"time"
 
 	"github.com/throttle/throttle/internal/callsize"
@@ -77,7 +76,7 @@ func (s *scheduler) batch() int64 {
 
 // need returns how much to ask of the parent. A flow that is alone asks for no more than it would directly.
 func (s *scheduler) need() int64 {
-	if f := s.queue[0]; s.activeWeight() == f.weight {
+	if f := s.queue.first(); s.activeWeight() == f.weight {
 		return max(1, s.grantSize(f, f.most)-s.free)
 	}
 	return s.batch()
@@ -133,12 +132,11 @@ func rateOf(n int64, d time.Duration) int64 {
 // resizeLastGrants counts the last grant of each waiting flow as one of the present size. After a cut in the rate, or
 // when a crowd has come, a flow would otherwise wait for minutes because of one large grant.
 func (s *scheduler) resizeLastGrants() {
-	for _, f := range s.queue {
+	s.queue.changeAll(func(f *flow) {
 		size := s.grantSize(f, f.lastGrant)
 		earliest := min(f.virtualFinish, s.virtualTime)
 		f.pay(size - f.lastGrant)
 		f.virtualFinish = max(f.virtualFinish, earliest)
 		f.lastGrant = size
-	}
-	heap.Init(&s.queue)
+	})
 }
