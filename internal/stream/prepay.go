@@ -37,10 +37,13 @@ func (f *flow) prepay(ctx *interrupt.Context, n int, to traits) (got int, watch 
 	if to.datagrams() {
 		return n, watch, f.prepayAll(ctx, n)
 	}
-	if n > f.chunk() && !to.socket {
-		watch.start()
+	p := plan{least: n, most: n, step: n} // enough for a write that fits in a chunk, unless its grant falls short
+	if n > f.chunk() {
+		if !to.socket {
+			watch.start()
+		}
+		p = f.plan(n, to, watch.running())
 	}
-	p := f.plan(n, to, watch.running())
 	var sendBy time.Time
 	for enough := false; !enough; {
 		granted, err := f.take(ctx, min(p.step, p.most-got))
@@ -50,7 +53,7 @@ func (f *flow) prepay(ctx *interrupt.Context, n int, to traits) (got int, watch 
 		}
 		got += granted
 		if got < p.least {
-			p = f.plan(n, to, watch.running()) // the rate may have been cut during the wait
+			p = f.plan(n, to, watch.running()) // also because the rate may have been cut during the wait
 		}
 		enough = got >= p.least || got >= f.alignment(to) && f.deadlineIsNear(&sendBy)
 	}
