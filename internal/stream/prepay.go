@@ -53,7 +53,8 @@ func (f *flow) prepay(ctx *interrupt.Context, n int, to traits) (got int, watch 
 		}
 		got += granted
 		if got < p.least {
-			p = f.plan(n, to, watch.running()) // also because the rate may have been cut during the wait
+			// A small write has no real plan yet, and for any write the rate may have been cut during the wait.
+			p = f.plan(n, to, watch.running())
 		}
 		enough = got >= p.least || got >= f.alignment(to) && f.deadlineIsNear(&sendBy)
 	}
