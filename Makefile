@@ -86,6 +86,8 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzFile -fuzztime 1m ./local
 	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m ./quota
 	go test -run '^$$' -fuzz FuzzFile -fuzztime 1m ./quota
+	go test -run '^$$' -fuzz FuzzRequest -fuzztime 1m ./cmd/throttle/internal/http1
+	go test -run '^$$' -fuzz FuzzResponse -fuzztime 1m ./cmd/throttle/internal/http1
 
 # To run a part: make bench ARGS='calls sftp'
 bench:

@@ -105,6 +105,80 @@ func TestAClientOnLoopbackFeelsTheLimitOfAnUpload(t *testing.T) {
 	testkit.Within(t, "bytes taken", takenInASecond(connect(t, addr)), 1, 700_000)
 }
 
+// throughEachProxy runs test with a connection to target through a port, and with one through a program's tunnel.
+func throughEachProxy(t *testing.T, limit string, test func(t *testing.T, open func(target string) (*net.TCPConn, *transcript))) {
+	testkit.NeedsTCPInfo(t)
+	t.Parallel()
+	t.Run("port", func(t *testing.T) {
+		t.Parallel()
+		test(t, func(target string) (*net.TCPConn, *transcript) {
+			addr, stderr := startProxy(t, target, limit)
+			return connect(t, addr), stderr
+		})
+	})
+	t.Run("tunnel", func(t *testing.T) {
+		t.Parallel()
+		test(t, func(target string) (*net.TCPConn, *transcript) {
+			p := startProgram(t, limit)
+			return routes["tunnel"].open(t, p, target, 0), p.stderr
+		})
+	})
+}
+
+func TestBothSidesMayWriteBeforeTheyRead(t *testing.T) {
+	// The second of the upload's limit that a client may always run ahead is less than it writes here.
+	throughEachProxy(t, "--up=500kB", func(t *testing.T, open func(string) (*net.TCPConn, *transcript)) {
+		const up, down = 3 << 20, 12 << 20
+		c, _ := open(serve(t, func(c *net.TCPConn) {
+			_, _ = c.Write(make([]byte, down))
+			_, _ = io.Copy(io.Discard, c)
+		}))
+		if n, err := c.Write(make([]byte, up)); err != nil {
+			t.Fatalf("%v, after %d bytes", err, n)
+		}
+		testkit.Must(io.ReadFull(c, make([]byte, down)))
+		testkit.OK(errors.Join(c.SetLinger(0), c.Close()))
+	})
+}
+
+func TestAClientThatClosesWithAGreetingUnreadLosesNothingInSilence(t *testing.T) {
+	throughEachProxy(t, "-L1MB", func(t *testing.T, open func(string) (*net.TCPConn, *transcript)) {
+		got := make(chan int64)
+		target := serve(t, func(c *net.TCPConn) {
+			testkit.Must(io.WriteString(c, "hello"))
+			n, _ := io.Copy(io.Discard, c)
+			got <- n
+		})
+		upload := func(size int) (arrived int64, said *transcript) {
+			c, said := open(target)
+			testkit.Must(c.Read(make([]byte, 1)))
+			testkit.OK(c.SetWriteBuffer(size))
+			testkit.Must(c.Write(make([]byte, size)))
+			testkit.OK(c.Close())
+			return <-got, said
+		}
+		if arrived, said := upload(100_000); arrived != 100_000 || strings.Contains(said.String(), "cut") {
+			t.Errorf("%d bytes arrived, and it said %q", arrived, said)
+		}
+		_, said := upload(2_500_000)
+		said.await(t, "reset before all was sent")
+	})
+}
+
+func TestAnUploadThatIsDroppedInAPauseIsLogged(t *testing.T) {
+	testkit.NeedsTCPInfo(t)
+	t.Parallel()
+	addr, said := startProxy(t, serve(t, func(c *net.TCPConn) {
+		testkit.Must(io.WriteString(c, "hello"))
+		echoAtEnd(c)
+	}), "--up=pause")
+	c := connect(t, addr)
+	testkit.Must(c.Write([]byte("upload")))
+	testkit.Must(c.Read(make([]byte, 1)))
+	testkit.OK(c.Close())
+	said.await(t, "reset before all was sent")
+}
+
 func TestAnUploadThatOutlastsTheDrainIsDeliveredWhole(t *testing.T) {
 	onEachRoute(t, func(t *testing.T, r route) {
 		limit, data := testkit.File(t, []byte("1kB")), testkit.Data(30_000)

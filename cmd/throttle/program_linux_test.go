@@ -23,7 +23,8 @@ func TestAFailureOfTheTargetReachesAProgram(t *testing.T) {
 	p := startProgram(t)
 	cut := serve(t, func(c *net.TCPConn) {
 		testkit.Must(http.ReadRequest(bufio.NewReader(c)))
-		_, _ = io.WriteString(c, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n")
+		_, _ = io.WriteString(c, "HTTP/1.0 200 OK\r\n\r\nhalf")
+		testkit.OK(c.SetLinger(0))
 	})
 	if got, err := io.ReadAll(p.request(t, "GET http://"+cut+"/ HTTP/1.0", "")); !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("a cut body on HTTP/1.0 gave %q, %v", got, err)

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -70,13 +71,15 @@ func client(t *testing.T, server *httptest.Server, proxy *url.URL) *http.Client 
 	return &http.Client{Transport: transport}
 }
 
+// withPassword completes the head of a request.
+func (p program) withPassword(head string) string {
+	return head + "\r\nProxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(p.proxy.User.String())) + "\r\n\r\n"
+}
+
 // request sends the text of a request to the proxy, with the password.
-func (p program) request(t *testing.T, line, after string) *net.TCPConn {
-	r := http.Request{Header: http.Header{}}
-	password, _ := p.proxy.User.Password()
-	r.SetBasicAuth("throttle", password)
+func (p program) request(t *testing.T, head, after string) *net.TCPConn {
 	c := connect(t, p.proxy.Host)
-	testkit.Must(fmt.Fprintf(c, "%s\r\nProxy-Authorization: %s\r\n\r\n%s", line, r.Header.Get("Authorization"), after))
+	testkit.Must(io.WriteString(c, p.withPassword(head)+after))
 	return c
 }
 
@@ -109,7 +112,7 @@ func TestAPlainRequestArrivesAsItWasSent(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header()["Content-Type"] = nil
-		r.Header.Del("Via")
+		r.Header.Del("Connection")
 		_, _ = fmt.Fprintln(w, r.Host, r.RequestURI, r.Header)
 	}))
 	defer server.Close()

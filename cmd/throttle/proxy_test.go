@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -44,8 +46,16 @@ func startProxy(t *testing.T, to string, args ...string) (addr string, stderr *t
 	return stderr.await(t, `listening on (127\.0\.0\.1:\d+) `), stderr
 }
 
+// clientAddress is on loopback, and new in each run. Linux remembers reordering between two addresses, and then gives
+// their sockets send buffers of megabytes, so that earlier traffic from 127.0.0.1 would change what the tests measure.
+var clientAddress = &net.TCPAddr{IP: net.IPv4(127, byte(1+rand.N(250)), byte(rand.N(250)), 1)}
+
 func connect(t *testing.T, addr string) *net.TCPConn {
-	c := testkit.Must(net.Dial("tcp", addr))
+	var dialer net.Dialer
+	if runtime.GOOS == "linux" && strings.HasPrefix(addr, "127.") {
+		dialer.LocalAddr = clientAddress
+	}
+	c := testkit.Must(dialer.Dial("tcp", addr))
 	t.Cleanup(func() { _ = c.Close() })
 	testkit.OK(c.SetDeadline(time.Now().Add(30 * time.Second)))
 	return c.(*net.TCPConn)

@@ -24,7 +24,8 @@ func Sending(c syscall.Conn, layered bool, source Source) *Shaper {
 }
 
 // Receiving returns a Shaper for reads from a TCP socket, or nil if c is none or the kernel is too old.
-func Receiving(c syscall.Conn, source Source) *Shaper {
+// reserve may be nil. Otherwise it returns a window that the sender gets however little it sends.
+func Receiving(c syscall.Conn, source Source, reserve func(limit int64) int) *Shaper {
 	s := openTCP(c)
 	if s == nil {
 		return nil
@@ -32,6 +33,9 @@ func Receiving(c syscall.Conn, source Source) *Shaper {
 	r := newReceiver(s, maxReceiveBuffer())
 	if r == nil {
 		return nil
+	}
+	if reserve != nil {
+		r.reserve = reserve
 	}
 	return newReceivingShaper(r, source)
 }

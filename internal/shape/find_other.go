@@ -10,7 +10,7 @@ import (
 func Sending(syscall.Conn, bool, Source) *Shaper { return nil }
 
 // Receiving returns nil on this system.
-func Receiving(syscall.Conn, Source) *Shaper { return nil }
+func Receiving(syscall.Conn, Source, func(int64) int) *Shaper { return nil }
 
 // Writing returns nil on this system.
 func Writing(syscall.Conn, Source) *Shaper { return nil }

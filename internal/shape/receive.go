@@ -43,6 +43,8 @@ const (
 type receiver struct {
 	socket
 	maxWindow int // the most that SO_RCVBUF accepts, which is net.core.rmem_max
+	// reserve returns a window that the sender gets however little it sends.
+	reserve func(limit int64) int
 
 	window     int  // zero while the kernel tunes the buffer
 	restoreTo  int  // where the kernel's tuning goes on: the largest window so far, and at least its default
@@ -60,7 +62,7 @@ func newReceiver(s socket, maxWindow int) *receiver {
 	if !setLock(s, locked(s)) {
 		return nil
 	}
-	return &receiver{socket: s, maxWindow: maxWindow, restoreTo: defaultWindow, belowFor: -startTime}
+	return &receiver{socket: s, maxWindow: maxWindow, reserve: func(int64) int { return 0 }, restoreTo: defaultWindow, belowFor: -startTime}
 }
 
 // shrinkFirstWindow makes the first window of a socket small, before it connects or listens. A buffer that stayed
@@ -103,7 +105,7 @@ func (r *receiver) windowLimitsSender(recent traffic) bool {
 type sizes struct {
 	present int // what the buffer allows now
 	least   int // holds one segment of the peer
-	wanted  int // suits the measured rate
+	wanted  int // suits the measured rate, and holds the reserve
 	atLimit int // suits the whole limit; unlike wanted, it does not dip between two bursts
 	unread  int // the bytes in the buffer
 }
@@ -140,7 +142,7 @@ func (r *receiver) sizes(limit int64, info tcpInfo) sizes {
 	least := r.leastWindow(info)
 	return sizes{
 		present: present, least: least, unread: r.unread(),
-		wanted: r.windowFor(r.rate), atLimit: max(least, r.windowFor(float64(limit))),
+		wanted: max(r.windowFor(r.rate), r.reserve(limit)), atLimit: max(least, r.windowFor(float64(limit))),
 	}
 }
 
@@ -167,7 +169,7 @@ func (r *receiver) apply(z sizes, window, clamp int) bool {
 	switch {
 	case needsMoreThanCanBeSet:
 		r.handBack(z.wanted)
-		r.set(windowClamp, min(clamp, 2*z.atLimit)) // the sender still fills the buffer, but no faster than this allows
+		r.set(windowClamp, min(clamp, 2*max(z.atLimit, z.wanted))) // the sender still fills the buffer, but no faster than this allows
 		return false
 	case oversized:
 		// SO_RCVBUF could only cut this buffer in one step, and the kernel would drop what it has promised room for. So

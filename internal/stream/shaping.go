@@ -29,7 +29,7 @@ func newShaper[S any](f *flow, d direction, stream S) *shape.Shaper {
 	case tcp && d == writing:
 		return shape.Sending(c, layered, f.lim)
 	case tcp:
-		return shape.Receiving(c, f.lim)
+		return shape.Receiving(c, f.lim, nil)
 	case d == writing:
 		return shape.Writing(c, f.lim)
 	}

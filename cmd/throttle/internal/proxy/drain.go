@@ -40,7 +40,6 @@ func (d drain) wait(ctx context.Context) bool {
 // stop waits for d, and then calls cut for each relay that is left. It returns an error if that cuts a transfer, and
 // only warns of idle connections. since names what the drain began with.
 func (s *service) stop(ctx context.Context, d drain, cut func(*relay), since string) (err error) {
-	s.draining.Store(true)
 	start := time.Now()
 	if !d.wait(ctx) {
 		open := fmt.Sprintf("%s still open %v after %s", count(len(s.snapshot()), "connection"),
@@ -51,7 +50,7 @@ func (s *service) stop(ctx context.Context, d drain, cut func(*relay), since str
 			console.Warn(fmt.Errorf("reset %s, with no transfer under way", open))
 		}
 	}
-	s.draining.Store(false) // what is cut from here on has been reported
+	s.programEnded.Store(false) // what is cut from here on has been reported
 	for _, r := range s.relays() {
 		cut(r)
 	}
@@ -86,17 +85,7 @@ func anyWriteBlocks(conns []*net.TCPConn) bool {
 	}
 }
 
-// holdsUpload reports whether bytes that were read from a program have yet to be written.
-func (s *service) holdsUpload() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, c := range s.clients {
-		if c.upload != nil && c.upload.holding.Load() {
-			return true
-		}
-	}
-	return false
-}
+func (s *service) holdsUpload() bool { return slices.ContainsFunc(s.relays(), (*relay).holdsUpload) }
 
 // uploadProgress returns a function that reports whether an upload waits for the limit, or has moved since the last call.
 func (s *service) uploadProgress() func() bool {
@@ -109,8 +98,8 @@ func (s *service) uploadProgress() func() bool {
 	}
 }
 
-// allSent reports whether every client has finished sending, and its target has all of that.
-func (s *service) allSent() bool {
+// delivered reports whether every client has finished sending, and its target has all of that.
+func (s *service) delivered() bool {
 	return !slices.ContainsFunc(s.snapshot(), func(c *client) bool { return !c.sent.Load() })
 }
 

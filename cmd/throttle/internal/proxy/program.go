@@ -65,7 +65,7 @@ func (m *Mode) runProgram(args []string) error {
 		return err
 	}
 	queries := stateRequests()
-	s, err := m.startService(m.verbose)
+	s, err := m.startService(ln, m.verbose)
 	if err != nil {
 		return err
 	}
@@ -90,8 +90,8 @@ func (m *Mode) runProgram(args []string) error {
 	interrupted, interrupt := context.WithCancel(context.Background())
 	defer interrupt()
 	go onEach(signals, interrupt)
+	s.programEnded.Store(true)
 	cut := s.stop(interrupted, d, (*relay).resetUnlessUploaded, "the end of "+args[0])
-	proxy.close()
 	switch {
 	case err != nil:
 		return err

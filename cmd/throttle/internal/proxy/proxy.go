@@ -117,7 +117,7 @@ func (m *Mode) runPort() error {
 		return errors.New("--to is the proxy's own address, so it would connect to itself without end")
 	}
 	reloads, queries := reloadRequests(), stateRequests() // before the start, which may wait for Redis
-	s, err := m.startService(true)
+	s, err := m.startService(ln, true)
 	if err != nil {
 		return err
 	}
@@ -133,7 +133,6 @@ func (m *Mode) runPort() error {
 		if err != nil {
 			break
 		}
-		resetOnClose(client)
 		go s.passOn(client, to, target)
 	}
 	stop() // a second SIGTERM ends the process at once
@@ -161,21 +160,26 @@ func onEach(signals <-chan os.Signal, do func()) {
 }
 
 // passOn dials the target for a client, and relays between them.
-func (s *service) passOn(client *net.TCPConn, to string, dials *outage) {
-	defer s.release(client)
+func (s *service) passOn(c *client, to string, dials *outage) {
+	defer s.release(c)
 	start := time.Now()
-	target, err := s.dial(context.Background(), "tcp", to)
+	target, err := s.dial(to)
 	dials.record(start, err)
 	if err != nil {
-		_ = client.Close()
-		s.logClosed(client, to, 0, 0, start, slog.Bool("reset", true))
+		_ = c.conn.Close()
+		s.logClosed(c.conn, to, 0, 0, start, slog.Bool("reset", true))
 		return
 	}
-	s.relay(client, target.(*net.TCPConn), to, nil)
+	up, down := s.limitsOf(c.conn)
+	r := &relay{client: newEnd(c.conn, c.conn, down, s.limits.Options()), target: newEnd(target, target, up, s.limits.Options())}
+	if c.shaper != nil { // any other client is spliced
+		r.upload = &upload{service: s, client: c, from: c.conn, to: to}
+	}
+	s.relay(c, r, to)
 }
 
-// startService starts the limiters, and prints the limits if announce is set.
-func (m *Mode) startService(announce bool) (*service, error) {
+// startService starts the limiters for the clients of ln, and prints the limits if announce is set.
+func (m *Mode) startService(ln net.Listener, announce bool) (*service, error) {
 	clientRate, err := units.ParseRate(m.client)
 	if err != nil {
 		return nil, fmt.Errorf("--client: %w", err)
@@ -191,7 +195,7 @@ func (m *Mode) startService(announce bool) (*service, error) {
 		return nil, err
 	}
 	m.limits.Show("each client", throttle.Rate(clientRate))
-	return m.newService(totals, throttle.Rate(clientRate)), nil
+	return m.newService(totals, throttle.Rate(clientRate), ln), nil
 }
 
 // startTotals starts the limiters of both directions, under the given name unless -N has one.
@@ -231,23 +235,11 @@ func (m *Mode) listenOnlyOn(addr string) (net.Listener, error) {
 	if a, err := netip.ParseAddrPort(addr); err == nil && a.Addr().Is4() {
 		network = "tcp4"
 	}
-	return (&net.ListenConfig{Control: m.controlListener}).Listen(context.Background(), network, addr)
-}
-
-// segmentSize is the size of a TCP segment on Ethernet.
-const segmentSize = 1460
-
-// controlListener makes a client on loopback feel the limit as one on a network does. Linux sizes a send buffer by the
-// number and size of the segments under way, so with loopback's 64 KiB it would take megabytes at once. Shaping raises
-// the window with the rate.
-func (m *Mode) controlListener(network, address string, c syscall.RawConn) error {
-	if len(m.limits.Options()) == 0 {
-		return nil // --no-shaping
+	var config net.ListenConfig
+	if len(m.limits.Options()) > 0 {
+		config.Control = throttle.ShapingControl
 	}
-	if a, err := netip.ParseAddrPort(address); err == nil && a.Addr().IsLoopback() {
-		limitSegments(c)
-	}
-	return throttle.ShapingControl(network, address, c)
+	return config.Listen(context.Background(), network, addr)
 }
 
 // leadsBack reports whether to is plainly the address that the proxy listens on.

@@ -17,7 +17,7 @@ const failTimeout = 500 * time.Millisecond
 // A relay copies between a client and its target, in both directions.
 type relay struct {
 	client, target *end
-	upload         *upload     // reads from the client if that is a program, and is otherwise nil
+	upload         *upload     // reads from the client if that is on loopback, and is otherwise nil
 	checking       atomic.Bool // a call of resetIfClientIsDead is under way
 }
 
@@ -25,15 +25,19 @@ type relay struct {
 type end struct {
 	conn    *net.TCPConn
 	out     *throttle.ThrottledWriter
-	written chan struct{} // closed when nothing more will be written to it
-	bytes   int64         // written to it; read only after written is closed
-	shut    atomic.Bool   // we have half-closed it
-	broken  atomic.Bool   // a write met its reset, which the kernel reports only once
+	copyTo  func(io.ReaderFrom) (int64, error) // copies what it sends, up to the end of that
+	written chan struct{}                      // closed when nothing more will be written to it
+	bytes   int64                              // written to it; read only after written is closed
+	shut    atomic.Bool                        // we have half-closed it
+	broken  atomic.Bool                        // a write met its reset, which the kernel reports only once
 }
 
-func newEnd(c *net.TCPConn, write throttle.Limiter, opts []throttle.Option) *end {
-	resetOnClose(c)
-	return &end{conn: c, out: throttle.NewWriter(c, write, opts...), written: make(chan struct{})}
+// newEnd returns the end whose socket is c, and which is written through w.
+func newEnd(c *net.TCPConn, w io.Writer, write throttle.Limiter, opts []throttle.Option) *end {
+	return &end{
+		conn: c, out: throttle.NewWriter(w, write, opts...), written: make(chan struct{}),
+		copyTo: func(out io.ReaderFrom) (int64, error) { return out.ReadFrom(c) },
+	}
 }
 
 // resetOnClose makes the peer see a failure when c is closed, also by the death of this process. So it cannot take a cut
@@ -43,20 +47,10 @@ func resetOnClose(c *net.TCPConn) { _ = c.SetLinger(0) }
 // flushOnClose undoes resetOnClose, so that the kernel still sends what it holds when c is closed.
 func flushOnClose(c *net.TCPConn) { _ = c.SetLinger(-1) }
 
-// run sends early to the target, and then copies until both have finished sending or one of them fails. It reports
-// whether both streams were whole.
-func (r *relay) run(early []byte) (whole bool) {
-	go func() {
-		if len(early) > 0 {
-			n, err := r.target.out.Write(early)
-			r.target.bytes = int64(n)
-			if err != nil {
-				r.reset()
-			}
-		}
-		r.forwardUp()
-	}()
-	forward(r.client, r.target, r.target.conn)
+// run copies until both ends have finished sending or one of them fails. It reports whether both streams were whole.
+func (r *relay) run() (whole bool) {
+	go r.forwardUp()
+	forward(r.client, r.target)
 	close(r.client.written)
 	<-r.target.written
 	for _, e := range []*end{r.client, r.target} {
@@ -71,15 +65,11 @@ func (r *relay) run(early []byte) (whole bool) {
 // forwardUp copies what the client sends.
 func (r *relay) forwardUp() {
 	defer close(r.target.written)
-	if r.upload == nil {
-		forward(r.target, r.client, r.client.conn)
-		return
+	if r.upload != nil {
+		r.client.copyTo = func(out io.ReaderFrom) (int64, error) { return out.ReadFrom(r.upload) }
+		defer func() { r.upload.finish(r.target.shut.Load(), r.client.shut.Load()) }()
 	}
-	forward(r.target, r.client, r.upload)
-	// A target that has closed often misses a few last bytes, such as the close_notify of TLS.
-	goodbye := r.client.shut.Load() && r.upload.lastRead.Load() < segmentSize
-	r.upload.finish(r.target.shut.Load(), goodbye)
-	r.upload.client.sent.Store(true)
+	forward(r.target, r.client)
 }
 
 func (r *relay) reset() {
@@ -106,14 +96,17 @@ func (r *relay) resetIfClientIsDead() {
 	// After our own half-close every write fails, and only a reset shows a dead client. The kernel reports that once,
 	// so a later read would see a clean end.
 	if errno.IsReset(err) || err != nil && !r.client.shut.Load() {
+		if r.holdsUpload() {
+			r.upload.reportReset()
+		}
 		r.reset()
 	}
 }
 
-// forward copies one direction from in, which reads src, and passes on how it ended.
-func forward(dst, src *end, in io.Reader) {
-	n, err := dst.out.ReadFrom(in)
-	dst.bytes += n
+// forward copies one direction, and passes on how it ended.
+func forward(dst, src *end) {
+	n, err := src.copyTo(dst.out)
+	dst.bytes = n
 	switch {
 	case err == nil && src.endedCleanly():
 		dst.shut.Store(true)

@@ -25,10 +25,12 @@ func connectedPair(t *testing.T) (dialed, accepted *net.TCPConn) {
 func startRelay(t *testing.T) (r *relay, up *bucket.Limiter, client, target *net.TCPConn) {
 	client, near := connectedPair(t)
 	target, far := connectedPair(t)
+	resetOnClose(near)
+	resetOnClose(far)
 	up = bucket.MustNew(throttle.MB)
 	up.Pause()
-	r = &relay{client: newEnd(near, bucket.MustNew(throttle.Unlimited), nil), target: newEnd(far, up, nil)}
-	go r.run(nil)
+	r = &relay{client: newEnd(near, near, bucket.MustNew(throttle.Unlimited), nil), target: newEnd(far, far, up, nil)}
+	go r.run()
 	t.Cleanup(r.reset)
 	return r, up, client, target
 }

@@ -39,48 +39,51 @@ type service struct {
 	up, down *fair.Keyed[netip.Addr]
 	log      *slog.Logger
 	slots    chan struct{} // a semaphore for --max-conns
-	// tracksUploads is set for a program. It rules out splicing, which a port keeps.
-	tracksUploads bool
+	// loopback is the listener if only programs on this machine can reach it, and their uploads are shaped.
+	loopback *net.TCPListener
 
 	accepting    outage
 	accepted     atomic.Int64
 	movedEarlier atomic.Int64 // what moved returned between one and two seconds ago
-	draining     atomic.Bool
-	lost         atomic.Bool // reportLoss was called
+	programEnded atomic.Bool  // and its connections are being given time to finish
+	lost         atomic.Bool  // reportLoss was called
 
 	mu      sync.Mutex
-	clients map[net.Conn]*client
+	clients map[*client]struct{}
 }
 
-// A client is an accepted connection. The service's mutex guards the setting of its pointers.
+// A client is an accepted connection.
 type client struct {
-	conn   *net.TCPConn
-	relay  *relay        // nil while dialing, and for plain HTTP requests
-	upload *upload       // the latest one of a program, or nil
-	shaper *shape.Shaper // shared by its uploads, since a new one would take the small window for the user's setting
-	sent   atomic.Bool   // it will send no more, and nothing that it sent is waiting
+	conn    *net.TCPConn
+	shaper  *shape.Shaper // of what it sends, if it is on loopback
+	stalled atomic.Bool   // the shaper is to open the window wide
+	relay   *relay        // nil while dialing; the service's mutex guards it
+	sent    atomic.Bool   // it will send no more, and nothing that it sent is waiting
 }
 
-func (m *Mode) newService(totals limit.Totals, clientRate throttle.Rate) *service {
+func (m *Mode) newService(totals limit.Totals, clientRate throttle.Rate, ln net.Listener) *service {
 	up, down := totals.ForStreams()
 	s := &service{
 		limits: &m.limits, totals: totals,
 		up: perClient(up, clientRate), down: perClient(down, clientRate),
-		log: slog.New(slog.DiscardHandler), slots: make(chan struct{}, m.maxConns), clients: map[net.Conn]*client{},
-		accepting:     outage{of: "accepting connections", say: console.Say},
-		tracksUploads: m.flags.NArg() > 0,
+		log: slog.New(slog.DiscardHandler), slots: make(chan struct{}, m.maxConns), clients: map[*client]struct{}{},
+		accepting: outage{of: "accepting connections", say: console.Say},
 	}
 	if m.verbose {
 		s.log = slog.New(slog.NewTextHandler(consoleLines{}, nil))
 	}
-	go s.dropDeadClients()
-	go s.sampleTraffic()
+	if ln.Addr().(*net.TCPAddr).IP.IsLoopback() && len(m.limits.Options()) > 0 {
+		s.loopback = ln.(*net.TCPListener)
+	}
+	s.sizeSegments()
+	go s.checkRelays()
+	go s.sample()
 	return s
 }
 
 // accept returns the next client once there is room for it, or fails when ctx has ended. Until then the client waits in
 // the kernel's backlog, where it holds no descriptor. The caller passes it to release in the end.
-func (s *service) accept(ctx context.Context, ln net.Listener) (*net.TCPConn, error) {
+func (s *service) accept(ctx context.Context, ln net.Listener) (*client, error) {
 	select {
 	case s.slots <- struct{}{}:
 	case <-ctx.Done():
@@ -90,11 +93,7 @@ func (s *service) accept(ctx context.Context, ln net.Listener) (*net.TCPConn, er
 		c, err := ln.Accept()
 		if err == nil {
 			s.accepting.record(time.Now(), nil)
-			s.accepted.Add(1)
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.clients[c] = &client{conn: c.(*net.TCPConn)}
-			return c.(*net.TCPConn), nil
+			return s.admit(c.(*net.TCPConn)), nil
 		}
 		if errors.Is(err, net.ErrClosed) {
 			<-s.slots
@@ -107,14 +106,23 @@ func (s *service) accept(ctx context.Context, ln net.Listener) (*net.TCPConn, er
 	}
 }
 
-// release frees the slot of a client. A second call does nothing.
-func (s *service) release(client net.Conn) {
+func (s *service) admit(conn *net.TCPConn) *client {
+	resetOnClose(conn)
+	c := &client{conn: conn}
+	s.shapeUpload(c)
+	s.accepted.Add(1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, held := s.clients[client]; held {
-		delete(s.clients, client)
-		<-s.slots
-	}
+	s.clients[c] = struct{}{}
+	return c
+}
+
+// release frees the slot of a client.
+func (s *service) release(c *client) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.clients, c)
+	<-s.slots
 }
 
 // awaitDescriptors waits a little and reports true, if err is a lack of descriptors. Go keeps a pool of pipes for
@@ -144,11 +152,15 @@ func (s *service) awaitResume(ctx context.Context) {
 	<-ctx.Done()
 }
 
-func (s *service) dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (s *service) dial(address string) (*net.TCPConn, error) {
 	for {
-		c, err := (&net.Dialer{Timeout: dialTimeout, Control: s.limits.Control}).DialContext(ctx, network, address)
+		c, err := (&net.Dialer{Timeout: dialTimeout, Control: s.limits.Control}).Dial("tcp", address)
+		if err == nil {
+			resetOnClose(c.(*net.TCPConn))
+			return c.(*net.TCPConn), nil
+		}
 		if !awaitDescriptors(err) {
-			return c, err
+			return nil, err
 		}
 	}
 }
@@ -164,36 +176,31 @@ func isLocal(c net.Conn) bool {
 	return peer.IP.IsLoopback() || peer.IP.Equal(own.IP)
 }
 
-// relay connects a client to its target until both have ended. It first sends early, which was already read from the client.
-func (s *service) relay(client, target *net.TCPConn, to string, early []byte) {
+// relay runs r, which connects c to its target, until both have ended.
+func (s *service) relay(c *client, r *relay, to string) {
 	start := time.Now()
-	up, down := s.limitsOf(client)
-	if isLocal(target) && !isLocal(client) {
-		s.totals.WatchClient(client)
+	if isLocal(r.target.conn) && !isLocal(c.conn) {
+		s.totals.WatchClient(c.conn)
 	} else {
-		s.totals.WatchTarget(target)
-	}
-	r := &relay{client: newEnd(client, down, s.limits.Options()), target: newEnd(target, up, s.limits.Options())}
-	if s.tracksUploads {
-		r.upload = s.startUpload(client, client, to)
+		s.totals.WatchTarget(r.target.conn)
 	}
 	s.mu.Lock()
-	s.clients[client].relay = r
+	c.relay = r
 	s.mu.Unlock()
-	whole := r.run(early)
-	s.logClosed(client, to, r.target.bytes, r.client.bytes, start, slog.Bool("reset", !whole))
+	whole := r.run()
+	s.logClosed(c.conn, to, r.target.bytes, r.client.bytes, start, slog.Bool("reset", !whole))
 }
 
 func (s *service) snapshot() []*client {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Collect(maps.Values(s.clients))
+	return slices.Collect(maps.Keys(s.clients))
 }
 
 func (s *service) relays() (relays []*relay) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, c := range s.clients {
+	for c := range s.clients {
 		if c.relay != nil {
 			relays = append(relays, c.relay)
 		}
@@ -215,22 +222,25 @@ func (s *service) sockets() (conns []*net.TCPConn) {
 // moved returns how many bytes have passed, in both directions.
 func (s *service) moved() int64 { return s.totals.Up.Stats().Bytes + s.totals.Down.Stats().Bytes }
 
-// sampleTraffic keeps movedEarlier up to date.
-func (s *service) sampleTraffic() {
+// sample keeps movedEarlier and the size of segments up to date.
+func (s *service) sample() {
 	var last int64
 	for range time.Tick(time.Second) {
 		s.movedEarlier.Store(last)
 		last = s.moved()
+		s.sizeSegments()
 	}
 }
 
-// dropDeadClients resets the connections whose clients go away during a pause. At any other time a write finds that out.
-func (s *service) dropDeadClients() {
+// checkRelays looks once a second for what a relay cannot find out while its calls wait.
+func (s *service) checkRelays() {
 	for range time.Tick(time.Second) {
-		if limit.IsPaused(s.totals.Up) || limit.IsPaused(s.totals.Down) {
-			for _, r := range s.relays() {
+		paused := limit.IsPaused(s.totals.Up) || limit.IsPaused(s.totals.Down)
+		for _, r := range s.relays() {
+			if paused { // at any other time, a write finds a client that has gone away
 				go r.resetIfClientIsDead()
 			}
+			r.widenIfStalled()
 		}
 	}
 }

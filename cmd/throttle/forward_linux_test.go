@@ -12,14 +12,12 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httptrace"
-	"net/http/httputil"
 	"net/textproto"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -31,11 +29,10 @@ import (
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
-// A received is one request as it was on the wire, apart from the order and letter case of its header's names.
+// A received is one request as it was on the wire.
 type received struct {
-	Line            string
-	Header, Trailer textproto.MIMEHeader
-	Body            string // its length and hash
+	Head string
+	Body string // the length and hash of all that followed the head
 }
 
 // A witness is a server that records its requests. It is not an http.Server, which would tidy them first.
@@ -48,7 +45,7 @@ type witness struct {
 func startWitness(t *testing.T) *witness {
 	w := &witness{}
 	w.url = "http://" + serve(t, func(c *net.TCPConn) {
-		in := textproto.NewReader(bufio.NewReader(c))
+		in := bufio.NewReader(c)
 		for more := true; more; {
 			more = w.answer(c, in)
 		}
@@ -71,12 +68,16 @@ func (w *witness) record(r received) {
 }
 
 // answer serves one request, and reports whether there may be another.
-func (w *witness) answer(c net.Conn, in *textproto.Reader) bool {
-	line, err := in.ReadLine()
-	if err != nil {
-		return false
+func (w *witness) answer(c net.Conn, in *bufio.Reader) bool {
+	var r received
+	for !strings.HasSuffix(r.Head, "\r\n\r\n") {
+		line, err := in.ReadString('\n')
+		if r.Head += line; err != nil {
+			return false
+		}
 	}
-	r := received{Line: line, Header: testkit.Must(in.ReadMIMEHeader())}
+	line, fields, _ := strings.Cut(r.Head, "\r\n")
+	header := testkit.Must(textproto.NewReader(bufio.NewReader(strings.NewReader(fields))).ReadMIMEHeader())
 	target := strings.Fields(line)[1]
 	if target == "/denied" {
 		w.record(r)
@@ -84,14 +85,13 @@ func (w *witness) answer(c net.Conn, in *textproto.Reader) bool {
 		_, _ = io.Copy(io.Discard, c)
 		return false
 	}
-	if r.Header.Get("Expect") != "" && target != "/ignores-expect" {
+	if header.Get("Expect") != "" && target != "/ignores-expect" {
 		_, _ = io.WriteString(c, "HTTP/1.1 100 Continue\r\nX-From: target\r\n\r\n")
 	}
-	length, _ := strconv.ParseInt(r.Header.Get("Content-Length"), 10, 64)
-	body := testkit.Must(io.ReadAll(io.LimitReader(in.R, length)))
-	if r.Header.Get("Transfer-Encoding") == "chunked" {
-		body = testkit.Must(io.ReadAll(httputil.NewChunkedReader(in.R)))
-		r.Trailer = testkit.Must(in.ReadMIMEHeader())
+	length, _ := strconv.ParseInt(header.Get("Content-Length"), 10, 64)
+	body := testkit.Must(io.ReadAll(io.LimitReader(in, length)))
+	for header.Get("Transfer-Encoding") == "chunked" && !bytes.HasSuffix(body, []byte("\r\n\r\n")) {
+		body = append(body, testkit.Must(in.ReadBytes('\n'))...)
 	}
 	r.Body = fmt.Sprintf("%d %x", len(body), sha256.Sum256(body))
 	w.record(r)
@@ -99,7 +99,7 @@ func (w *witness) answer(c net.Conn, in *textproto.Reader) bool {
 	if strings.HasPrefix(line, "HEAD") {
 		response = strings.SplitAfter(response, "\r\n\r\n")[0]
 	}
-	_, err = io.WriteString(c, response)
+	_, err := io.WriteString(c, response)
 	return err == nil
 }
 
@@ -123,7 +123,9 @@ var cannedResponses = map[string]string{
 	"/hints": "HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n" + sized("Link: </b.css>", "<html>"),
 	"/trailer": "HTTP/1.1 200 OK\r\nTrailer: X-Sum\r\nTransfer-Encoding: chunked\r\n\r\n" +
 		"6\r\n<html>\r\n0\r\nX-Sum: 1\r\n\r\n",
-	"/empty": "HTTP/1.1 204 No Content\r\n\r\n",
+	"/empty":  "HTTP/1.1 204 No Content\r\n\r\n",
+	"/odd":    "HTTP/1.1 200 Fine By Me\r\nzeta:1\r\ncontent-length: 2\r\nALPHA:  2 \r\nzeta: 3\r\n\r\nok",
+	"/cached": "HTTP/1.1 304 Not Modified\r\nContent-Length: 7\r\nContent-Type: text/plain\r\n\r\n",
 	"/a%2Fb|c.git/info/refs?service=git-upload-pack": sized("Content-Type: application/x-git-upload-pack-advertisement",
 		gitLines("version 2", "ls-refs", "")),
 	"/a%2Fb|c.git/git-upload-pack": sized("Content-Type: application/x-git-upload-pack-result",
@@ -154,6 +156,7 @@ func curlPeer(t *testing.T, server string, proxy *url.URL) string {
 	var args []string
 	for _, request := range []string{
 		"/a%2Fb|c", "/%7e%41/../{x}^?q=a|b;c=%zz", "//a%2Fb", "/hints", "/trailer", "/empty", "/ -I",
+		"/odd -H zeta:1 -H ALPHA:2 -H Pragma:no-cache -H Host:other", "/cached", "/100%", "//a|b", "/ --http2", "/odd --http1.0",
 		"/ -d a=1 -H X-Twice:1 -H X-Twice:2 -H User-Agent:", "/ -d a=1 -H Transfer-Encoding:chunked",
 		"/ -d a=1 -H Expect:100-continue --expect100-timeout 50",
 		"/denied -d a=1 -H Expect:100-continue --expect100-timeout 50",
@@ -162,6 +165,29 @@ func curlPeer(t *testing.T, server string, proxy *url.URL) string {
 		args = append(args, strings.Fields("--next -sSig --path-as-is -w %{size_upload}\\n "+server+request)...)
 	}
 	return runClient(t, proxy, "curl", args[1:]...)
+}
+
+func wgetPeer(t *testing.T, server string, proxy *url.URL) string {
+	return runClient(t, proxy, "wget", "-qO-", "--save-headers", "--post-data=a=1", server+"/odd", server+"/a%2Fb", server+"/trailer")
+}
+
+// apt sends its requests without waiting for the responses.
+func aptPeer(t *testing.T, server string, proxy *url.URL) (saw string) {
+	args, dir := []string{"-qq", "-oAPT::Sandbox::User=", "download-file"}, t.TempDir()
+	names := []string{"a", "odd", "b", "c"}
+	for _, name := range names {
+		args = append(args, server+"/"+name, filepath.Join(dir, name), "")
+	}
+	// The machine's own settings may name a proxy.
+	settings := testkit.File(t, []byte(`Dir::Etc::Parts "`+t.TempDir()+`"; Dir::Etc::Main "/dev/null";`))
+	if _, err := os.Stat("/usr/lib/apt/apt-helper"); err != nil {
+		t.Skip(err)
+	}
+	runClient(t, proxy, "env", append([]string{"APT_CONFIG=" + settings, "/usr/lib/apt/apt-helper"}, args...)...)
+	for _, name := range names {
+		saw += string(testkit.Must(os.ReadFile(filepath.Join(dir, name)))) + "\n"
+	}
+	return saw
 }
 
 func gitPeer(t *testing.T, server string, proxy *url.URL) string {
@@ -200,12 +226,14 @@ func goPeer(t *testing.T, server string, proxy *url.URL) string {
 	return saw.String()
 }
 
-// The lines of a response that concern one connection, or name the proxy.
-var hopLines = regexp.MustCompile(`(?m)^(Connection: close|Via: 1.1 throttle)\r?\n`)
+// connectionLines matches the one field that the proxy changes.
+var connectionLines = regexp.MustCompile(`(?mi)^Connection: (close|keep-alive)\r?\n`)
 
 func TestRealClientsGetTheSameThroughTheProxyAsDirectly(t *testing.T) {
 	t.Parallel()
-	for name, run := range map[string]peer{"curl": curlPeer, "git": gitPeer, "Go": goPeer, "Python": pythonPeer} {
+	for name, run := range map[string]peer{
+		"curl": curlPeer, "wget": wgetPeer, "git": gitPeer, "apt": aptPeer, "Python": pythonPeer, "Go": goPeer,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			proxy := startProgram(t).proxy // not before Parallel, whose wait may outlast the command's minute
@@ -215,61 +243,82 @@ func TestRealClientsGetTheSameThroughTheProxyAsDirectly(t *testing.T) {
 			if len(direct) < 2 {
 				t.Fatalf("the server saw only %v", direct)
 			}
-			for _, r := range direct {
-				r.Header.Del("Connection")
-				r.Header.Add("Via", "1.1 throttle")
-				if r.Header.Get("Pragma") == "no-cache" && r.Header.Get("Cache-Control") == "" {
-					r.Header.Set("Cache-Control", "no-cache") // net/http adds this synonym as it parses
-				}
-			}
-			if diff := gocmp.Diff(direct, proxied); diff != "" {
+			apartFromConnection := gocmp.Transformer("", func(s string) []byte { return connectionLines.ReplaceAll([]byte(s), nil) })
+			if diff := gocmp.Diff(direct, proxied, apartFromConnection); diff != "" {
 				t.Errorf("requests (-direct +proxied):\n%s", diff)
 			}
-			lines := func(s string) []string { return slices.Sorted(strings.Lines(hopLines.ReplaceAllString(s, ""))) }
-			if diff := gocmp.Diff(lines(directAnswers), lines(proxiedAnswers)); diff != "" {
+			if diff := gocmp.Diff(directAnswers, proxiedAnswers, apartFromConnection); diff != "" {
 				t.Errorf("responses (-direct +proxied):\n%s", diff)
 			}
 		})
 	}
 }
 
-func TestEachFormOfRequestTargetIsForwardedOrRefused(t *testing.T) {
+func TestAHeadThatCannotBeForwardedIsRefusedAtOnce(t *testing.T) {
 	t.Parallel()
 	p, server := startProgram(t), startWitness(t)
-	for _, c := range []struct{ sent, arrives, refusal string }{
-		{sent: "GET URL", arrives: "GET /"},
-		{sent: "GET URL?a/b", arrives: "GET /?a/b"},
-		{sent: "GET URL/é", arrives: "GET /é"},
-		{sent: "GET URL/?", arrives: "GET /?"},
-		{sent: "GET URL//a%2Fb|c", arrives: "GET URL//a%2Fb|c"},
-		{sent: "OPTIONS URL", arrives: "OPTIONS *"},
-		{sent: "OPTIONS *", refusal: "needs an http://"},
-		{sent: "GET /", refusal: "needs an http://"},
-		{sent: "GET ftp://127.0.0.1/", refusal: "needs an http://"},
+	put := "PUT " + server.url + "/ HTTP/1."
+	for head, status := range map[string]int{
+		"GET / HTTP/1.1":                                             http.StatusBadRequest,
+		put + "0\r\nTransfer-Encoding: chunked":                      http.StatusBadRequest,
+		put + "1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked": http.StatusBadRequest,
+		put + "1\r\nX: " + strings.Repeat("x", 8<<20):                http.StatusRequestHeaderFieldsTooLarge,
 	} {
-		expand := strings.NewReplacer("URL", server.url).Replace
-		conn := p.request(t, expand(c.sent)+" HTTP/1.1\r\nHost: 127.0.0.1", "")
-		response := testkit.Must(http.ReadResponse(bufio.NewReader(conn), nil))
-		body, got := string(testkit.Must(io.ReadAll(response.Body))), server.take()
-		switch {
-		case c.refusal != "":
-			if len(got) > 0 || response.StatusCode != http.StatusBadRequest || !strings.Contains(body, c.refusal) {
-				t.Errorf("%s: %s, %q", c.sent, response.Status, body)
-			}
-		case len(got) != 1 || got[0].Line != expand(c.arrives)+" HTTP/1.1" || response.Header.Get("Via") == "":
-			t.Errorf("%s: the server saw %v, and the client %v", c.sent, got, response.Header)
+		got, err := io.ReadAll(p.request(t, head, ""))
+		if want := fmt.Sprint("HTTP/1.1 ", status); !bytes.HasPrefix(got, []byte(want)) || err != nil || server.take() != nil {
+			t.Errorf("%.80q: got %q, %v", head, got, err)
 		}
 	}
 }
 
-func TestATrailerThatWasNotDeclaredIsForwarded(t *testing.T) {
+func TestThePasswordNeverReachesAServer(t *testing.T) {
 	t.Parallel()
-	server := startWitness(t)
-	c := startProgram(t).request(t, "PUT "+server.url+"/ HTTP/1.1\r\nHost: 127.0.0.1\r\nTransfer-Encoding: chunked",
-		"1\r\na\r\n0\r\nX-Sum: 1\r\n\r\n")
-	testkit.Must(http.ReadResponse(bufio.NewReader(c), nil))
-	if got := server.take(); len(got) != 1 || got[0].Trailer.Get("X-Sum") != "1" {
-		t.Errorf("the server saw %v", got)
+	p := startProgram(t)
+	for name, c := range map[string]struct{ fields, body, response string }{
+		"no body":           {"Accept: */*", "", "200 OK"},
+		"a body":            {"Content-Length: 2", "ab", "200 OK"},
+		"chunks":            {"Transfer-Encoding: chunked", "1;x=y\r\na\r\n0\r\nX-Sum: 1\r\n\r\n", "200 OK"},
+		"a refused Expect":  {"Content-Length: 500\r\nExpect: 100-continue", "", "403 Forbidden"},
+		"a refused upgrade": {"Connection: Upgrade\r\nUpgrade: raw", "", "200 OK"},
+	} {
+		got := make(chan string, 1)
+		target := serve(t, func(conn *net.TCPConn) { // it ignores Connection: close
+			testkit.Must(io.WriteString(conn, "HTTP/1.1 "+c.response+"\r\nContent-Length: 0\r\n\r\n"))
+			got <- string(testkit.Must(io.ReadAll(conn)))
+		})
+		head := "PUT http://" + target + "/ HTTP/1.1\r\nHost: a\r\n" + c.fields
+		conn := p.request(t, head, c.body)
+		if response := testkit.Must(http.ReadResponse(bufio.NewReader(conn), nil)); !response.Close {
+			t.Errorf("%s: the response invites another request", name)
+		}
+		testkit.Must(io.WriteString(conn, p.withPassword(head)))
+		testkit.OK(conn.CloseWrite())
+		if sent := <-got; strings.Contains(sent, "Proxy-") || !strings.HasSuffix(sent, "\r\n\r\n"+c.body) {
+			t.Errorf("%s: the server got %q", name, sent)
+		}
+	}
+}
+
+func TestAResponseArrivesAsTheServerSentOrCutIt(t *testing.T) {
+	t.Parallel()
+	p := startProgram(t)
+	for sent, want := range map[string]string{
+		"":                              "",
+		"HTTP/1.0 200\nA: b\n\nall":     "HTTP/1.0 200\nA: b\nConnection: close\r\n\nall",
+		"HTTP/1.1 200 OK\r\nContent-Le": "reset",
+		"SSH-2.0-x\r\n":                 "HTTP/1.1 502",
+	} {
+		target := serve(t, func(conn *net.TCPConn) {
+			testkit.Must(http.ReadRequest(bufio.NewReader(conn)))
+			testkit.Must(io.WriteString(conn, sent))
+		})
+		got, err := io.ReadAll(p.request(t, "GET http://"+target+"/ HTTP/1.0", ""))
+		if err != nil {
+			got = []byte(err.Error())
+		}
+		if !bytes.Contains(got, []byte(want)) || want == "" && len(got) > 0 {
+			t.Errorf("%q arrived as %q", sent, got)
+		}
 	}
 }
 
@@ -282,7 +331,7 @@ func TestAnHTTPSURLWithoutATunnelIsForwardedToATrustedServer(t *testing.T) {
 	testkit.OK(os.WriteFile(roots, pem.EncodeToMemory(certificate), 0o600))
 	for _, c := range []struct{ roots, header, want string }{
 		{roots, "Accept: */*", "200 OK data"},
-		{roots, "Connection: Upgrade\r\nUpgrade: raw", "use CONNECT"},
+		{roots, "Connection: Upgrade\r\nUpgrade: raw", "200 OK data"},
 		{os.DevNull, "Accept: */*", "unknown authority"},
 	} {
 		cmd := underProxy(t, `echo "$http_proxy"; cat`)
@@ -318,7 +367,7 @@ func TestABodyIsDeliveredToATargetThatHasAnsweredAlready(t *testing.T) {
 		})
 		conn := startProgram(t, "-L1kB").request(t, "PUT http://"+target+"/ HTTP/1.1\r\nHost: a\r\n"+c.framing, c.first)
 		testkit.Must(http.ReadResponse(bufio.NewReader(conn), nil))
-		time.Sleep(100 * time.Millisecond) // for longer than a transport waits
+		time.Sleep(100 * time.Millisecond) // so that the rest comes well after the response
 		_, _ = io.WriteString(conn, c.rest)
 		if body := <-got; body != "halffull <nil>" {
 			t.Errorf("%s, answered with %q: the target got %s", c.framing, c.response, body)
@@ -326,17 +375,17 @@ func TestABodyIsDeliveredToATargetThatHasAnsweredAlready(t *testing.T) {
 	}
 }
 
-func TestAResponseBeforeTheEndOfTheBodyIsTheLastOfItsConnection(t *testing.T) {
+func TestARefusalDoesNotWaitForTheBody(t *testing.T) {
 	t.Parallel()
 	p, server, dead := startProgram(t), startWitness(t), testkit.Listen(t)
 	testkit.OK(dead.Close())
-	for _, c := range []struct {
-		url, body string
-		last      bool
-	}{{server.url, "full", false}, {server.url + "/denied", "ha", true}, {"http://" + dead.Addr().String(), "ha", true}} {
-		conn := p.request(t, "PUT "+c.url+" HTTP/1.1\r\nHost: a\r\nContent-Length: 4", c.body)
-		if response := testkit.Must(http.ReadResponse(bufio.NewReader(conn), nil)); response.Close != c.last {
-			t.Errorf("%s: %s, with Close %v", c.url, response.Status, response.Close)
+	for url, status := range map[string]int{server.url + "/denied": http.StatusForbidden, "http://" + dead.Addr().String(): http.StatusBadGateway} {
+		for _, fields := range []string{"Content-Length: 4", "Content-Length: 4\r\nExpect: 100-continue", "Transfer-Encoding: chunked"} {
+			conn := p.request(t, "PUT "+url+" HTTP/1.1\r\nHost: a\r\n"+fields, "")
+			if response := testkit.Must(http.ReadResponse(bufio.NewReader(conn), nil)); response.StatusCode != status || !response.Close {
+				t.Errorf("%s with %q: %s, with Close %v", url, fields, response.Status, response.Close)
+			}
+			testkit.OK(conn.Close())
 		}
 	}
 }
