@@ -1,10 +1,12 @@
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+OLDEST_GO = go$(shell go list -m -f '{{.GoVersion}}')
+NEWEST_GO := go1.27.5
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 # Many tests mostly wait for real sockets and processes, so more of them run at once than there are cores.
 OVERLAP := -p 6 -parallel 8
 
-.PHONY: test test-plain test-race-short test-interop test-race test-newest test-failover floor test-386 test-windows \
+.PHONY: test test-plain test-race-short test-interop test-race test-oldest test-newest test-failover floor test-386 test-windows \
 	test-arm64 lint cross api-check soak fuzz bench bench-wire plots plot-wire dist
 
 # go test links without debug information, which is quicker if the compiler wrote none. The flag is in the environment
@@ -40,20 +42,23 @@ test-race:
 	$(RACE) scripts/with-redis go test -race $(OVERLAP) ./...
 	$(RACE) go -C interop test -race $(OVERLAP) ./...
 
+test-oldest:
+	GOTOOLCHAIN=$(OLDEST_GO) scripts/with-redis $(MAKE) --no-print-directory test-plain
+	GOTOOLCHAIN=$(OLDEST_GO) $(PLAIN) go -C interop test -cpu 1 $(OVERLAP) .
+
 test-newest:
-	scripts/with-redis scripts/with-newest go test $(OVERLAP) ./...
+	GOTOOLCHAIN=$(NEWEST_GO) scripts/with-redis scripts/with-newest $(MAKE) --no-print-directory test-plain
+	GOTOOLCHAIN=$(NEWEST_GO) $(PLAIN) go -C interop test -cpu 1 $(OVERLAP) .
 
 test-failover:
 	scripts/with-redis go test -count=1 -v -run Failover ./cluster -failover
 	scripts/with-redis scripts/with-newest go test -count=1 -v -run Failover ./cluster -failover
 
-# vet refuses any part of the language or the standard library that is newer than the go line of go.mod.
 floor:
-	go vet -stdversion ./...
 	scripts/drop-in
 
 test-386:
-	GOARCH=386 scripts/with-redis go test $(OVERLAP) $$(go list ./... | grep -v -e /cmd/ -e /examples/)
+	GOARCH=386 $(PLAIN) scripts/with-redis go test -cpu 1 $(OVERLAP) $$(go list ./... | grep -v -e /cmd/ -e /examples/)
 
 # An emulator is several times slower, so fewer tests run at once. To run a part: make test-windows ARGS='-v ./local'
 EMULATED = go test -cpu 1 -p 2 -parallel 4 -timeout 30m $(or $(ARGS),./...)
