@@ -55,7 +55,7 @@ func TestAProgramKeepsItsArgumentsStatusAndSignals(t *testing.T) {
 	endsBy(t, cmd, syscall.SIGTERM)
 
 	cmd = underProxy(t, "")
-	cmd.Args = []string{binary, "proxy", "--", "./missing"}
+	cmd.Args = append(cmd.Args[:len(cmd.Args)-3], "./missing")
 	fails(t, cmd, "missing")
 	testkit.Near(t, "exit status", cmd.ProcessState.ExitCode(), 127, 0)
 }

@@ -28,6 +28,9 @@ func underProxy(t *testing.T, script string, flags ...string) *exec.Cmd {
 	if runtime.GOOS == "windows" {
 		shell = []string{"--", os.Getenv("ComSpec"), "/c", script}
 	}
+	if testkit.Qemu.InUse() { // it does not pass on sock_diag, so the command would refuse to start
+		shell = slices.Insert(shell, 0, "--allow-direct")
+	}
 	cmd := command(t, slices.Concat([]string{"proxy"}, flags, shell)...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
 	return cmd

@@ -20,8 +20,16 @@ func reloadRequests() <-chan os.Signal { return nil }
 
 func stateRequests() <-chan os.Signal { return nil }
 
-// cameFromTheKeyboard reports true, because the console sends each signal to all of its processes.
-func cameFromTheKeyboard(os.Signal) bool { return true }
+// A witness passes no signal on, because the console sends each to all of its processes.
+type witness struct{}
+
+func startWitness() *witness { return nil }
+
+func (*witness) follow(*os.Process) {}
+
+func (*witness) passOn(os.Signal) {}
+
+func (*witness) end() {}
 
 func exitAs(state *os.ProcessState) { os.Exit(state.ExitCode()) }
 

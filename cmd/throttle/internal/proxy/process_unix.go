@@ -9,15 +9,15 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/throttle/throttle/cmd/throttle/internal/console"
 )
+
+var passedSignals = []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR2}
 
 // programSignals returns the signals that are meant for a program which we run. Those that were ignored at the start are
 // left alone, so that the program ignores them too.
 func programSignals() <-chan os.Signal {
 	c := make(chan os.Signal, 16)
-	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR2} {
+	for _, s := range passedSignals {
 		if !signal.Ignored(s) {
 			signal.Notify(c, s)
 		}
@@ -35,20 +35,6 @@ func notify(s os.Signal) <-chan os.Signal {
 	c := make(chan os.Signal, 1)
 	signal.Notify(c, s)
 	return c
-}
-
-// cameFromTheKeyboard reports whether the program has had s too, because the terminal sends it to the whole job. Many
-// programs give up their clean-up at a second interrupt.
-func cameFromTheKeyboard(s os.Signal) bool {
-	if s != syscall.SIGINT && s != syscall.SIGQUIT {
-		return false
-	}
-	terminal, err := os.Open("/dev/tty")
-	if err != nil {
-		return false
-	}
-	defer func() { _ = terminal.Close() }()
-	return !console.InBackground(terminal)
 }
 
 // exitAs ends this process as the program ended. A shell stops a script only if its child died of the interrupt.

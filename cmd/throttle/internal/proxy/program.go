@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
+	"github.com/throttle/throttle/cmd/throttle/internal/direct"
+	"github.com/throttle/throttle/cmd/throttle/internal/limit"
 )
 
 // proxyVariables are given to the program in both letter cases, since programs differ in which they read.
@@ -38,7 +40,7 @@ func programEnvironment(proxyURL string) []string {
 	for _, name := range proxyVariables {
 		env = append(env, name+"="+proxyURL, strings.ToUpper(name)+"="+proxyURL)
 	}
-	return env
+	return append(env, "NODE_USE_ENV_PROXY=1") // without it, Node ignores the others
 }
 
 // A StartError is a program that could not be started.
@@ -79,7 +81,20 @@ func (m *Mode) runProgram(args []string) error {
 	go proxy.serve(ctx, ln)
 
 	signals := programSignals()
-	state, err := runWithSignals(args, programEnvironment(proxy.url(ln.Addr())), signals)
+	group := startWitness() // before the watch, which would take it for a descendant of the program
+	var watch *direct.Watch
+	if !m.allowDirect {
+		if watch, err = direct.NewWatch(console.Warn); err != nil {
+			limit.Leave(s.totals.Up, s.totals.Down)
+			return err
+		}
+	}
+	var state *os.ProcessState
+	program, err := startProgram(args, programEnvironment(proxy.url(ln.Addr())))
+	if err == nil {
+		watch.Start(program.Process.Pid)
+		state, err = waitWithSignals(program, signals, group)
+	}
 
 	// What the program wrote before its end may still be waiting for the limit, or even to be accepted.
 	accepted := whenBacklogIsAccepted(ln.Addr(), stop)
@@ -92,7 +107,7 @@ func (m *Mode) runProgram(args []string) error {
 	go onEach(signals, interrupt)
 	s.programEnded.Store(true)
 	cut := s.stop(interrupted, d, (*relay).resetUnlessUploaded, "the end of "+args[0])
-	switch {
+	switch err := errors.Join(err, watch.End()); {
 	case err != nil:
 		return err
 	case cut != nil:
@@ -127,8 +142,8 @@ func whenBacklogIsAccepted(addr net.Addr, then func()) (happened func() bool) {
 	return done.Load
 }
 
-// runWithSignals runs a program on our standard streams and in our process group, and passes signals on to it.
-func runWithSignals(args, env []string, signals <-chan os.Signal) (*os.ProcessState, error) {
+// startProgram starts a program on our standard streams and in our process group.
+func startProgram(args, env []string) (*exec.Cmd, error) {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
 	if err := cmd.Start(); err != nil {
@@ -137,14 +152,19 @@ func runWithSignals(args, env []string, signals <-chan os.Signal) (*os.ProcessSt
 		}
 		return nil, StartError{err}
 	}
+	return cmd, nil
+}
+
+// waitWithSignals waits for a program to end, and passes signals on to it meanwhile.
+func waitWithSignals(cmd *exec.Cmd, signals <-chan os.Signal, group *witness) (*os.ProcessState, error) {
+	group.follow(cmd.Process)
+	defer group.end()
 	ended := make(chan error)
 	go func() { ended <- cmd.Wait() }()
 	for {
 		select {
 		case s := <-signals:
-			if !cameFromTheKeyboard(s) {
-				_ = cmd.Process.Signal(s)
-			}
+			group.passOn(s)
 		case err := <-ended:
 			if cmd.ProcessState == nil {
 				return nil, err

@@ -37,7 +37,10 @@ direction, shared fairly between client addresses. Up is from the clients, and
 down is to them. A port without a host means 127.0.0.1.
 
 With a program, it limits all that the program sends through http_proxy and
-https_proxy, to any host, and ends with the program's exit status.
+https_proxy, to any host, and ends with the program's exit status. On Linux, it
+stops the program and fails if that or a descendant moves more than 1 MB on a
+direct TCP connection to another machine. It does not see UDP, a connection that
+is over in a moment, or any direct connection on other systems.
 
 With --stdio, it relays its own input and output, as a ProxyCommand of ssh.
 
@@ -61,6 +64,7 @@ type Mode struct {
 	maxConns           int
 	drain              time.Duration
 	stdio, verbose     bool
+	allowDirect        bool
 }
 
 // Define adds the mode's flags, and returns its help, in which %s stands for them.
@@ -75,6 +79,7 @@ func (m *Mode) Define(flags *pflag.FlagSet) string {
 	flags.StringVar(&m.client, "client", "off", "the `rate` of one client address, in each direction")
 	flags.IntVar(&m.maxConns, "max-conns", defaultMaxConns(), "the `number` of connections at a time; more clients wait")
 	flags.DurationVar(&m.drain, "drain", defaultDrain, "how long connections may go on after SIGTERM or the program's end")
+	flags.BoolVar(&m.allowDirect, "allow-direct", false, "do not stop a program that bypasses the proxy")
 	flags.BoolVar(&m.verbose, "verbose", false, "log each connection when it closes")
 	return proxyHelp
 }
@@ -87,6 +92,8 @@ func (m *Mode) Run(args []string) error {
 		return fmt.Errorf("--max-conns is %d; give at least 1, or leave it out for what the descriptor limit allows", m.maxConns)
 	case m.drain < 0:
 		return fmt.Errorf("--drain is %v; give a time such as 30s or 10m, or 0 to stop at once", m.drain)
+	case m.allowDirect && len(args) == 0:
+		return errors.New("--allow-direct is for a program; name one after --, or leave it out")
 	case m.stdio:
 		return m.runStdio()
 	case len(args) > 0 && dash == 0:
