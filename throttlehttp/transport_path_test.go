@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -28,6 +29,11 @@ type farServer struct {
 
 // newFarServer starts a server that answers /N with N bytes, and makes its transport http.DefaultTransport.
 func newFarServer(t *testing.T, roundTrip time.Duration) *farServer {
+	// Go 1.25's HTTP/2 server keeps its channels in one sync.Pool, and a channel must not enter or leave a bubble.
+	// A pool is empty after two collections.
+	emptyPools := func() { runtime.GC(); runtime.GC() }
+	emptyPools()
+	t.Cleanup(emptyPools)
 	f := &farServer{roundTrip: roundTrip, accepted: make(chan net.Conn)}
 	s := &httptest.Server{Listener: f, EnableHTTP2: true, Config: &http.Server{Handler: http.HandlerFunc(sendZeros)}}
 	s.StartTLS()
