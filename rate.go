@@ -36,7 +36,8 @@ const (
 // A bare number is bytes. A lone prefix is binary, as in Hadoop, pv and curl; before B or bit it is decimal, unless it
 // has an i. "0", "off" and "unlimited" are [Unlimited]. White space and letter case matter only where they tell bits
 // from bytes: "10mb/s" could be either, and is an error that offers both. So is a comma, which may be a decimal mark or
-// a separator, and any text longer than 256 bytes. A point is always a decimal mark.
+// a separator, a point that may be either, as in "500.000" or "1.500M", and any text longer than 256 bytes. "0.0" is an
+// error too, since a script prints that for a rate which is too small for its format.
 func ParseRate(s string) (Rate, error) {
 	n, err := units.ParseRate(s)
 	if err != nil {
@@ -95,10 +96,17 @@ func (r *Rate) UnmarshalJSON(data []byte) error {
 		if err := json.Unmarshal(data, &text); err != nil {
 			return fmt.Errorf("throttle: rate: %w", err)
 		}
+	} else if _, decimals, _ := strings.Cut(text, "."); len(decimals) == 3 && !strings.ContainsAny(text, "eE") {
+		text += "0" // in a number the point is a decimal mark, which a fourth decimal makes plain
 	}
 	return r.UnmarshalText([]byte(text))
 }
 
 // UnmarshalTOML reads a number or a string as UnmarshalText does. It is for github.com/BurntSushi/toml, which would
 // otherwise round a number to six decimals, and so turn 1e-9 into 0, which is no limit.
-func (r *Rate) UnmarshalTOML(value any) error { return r.UnmarshalText(fmt.Append(nil, value)) }
+func (r *Rate) UnmarshalTOML(value any) error {
+	if number, ok := value.(float64); ok {
+		return r.UnmarshalText(fmt.Appendf(nil, "%#.17g", number)) // with a point, so that 0.0 is refused
+	}
+	return r.UnmarshalText(fmt.Append(nil, value))
+}

@@ -54,7 +54,7 @@ func TestParseRateIgnoresCaseAndSpaceThatMeanNothing(t *testing.T) {
 	for text, want := range map[string]throttle.Rate{
 		"10 MIB / S": 10 * throttle.MiB, "100 MBIT/SEC": 12_500_000, "OFF": throttle.Unlimited, "1 000 000": throttle.MB,
 		"2 megabytes per second": 2 * throttle.MB, "1.1GB": 1_100_000_000, "010": 10, "5.": 5,
-		"1e+07": 10 * throttle.MB, "1.5E3 kB/s": 1_500_000, "25e-1": 2, "0x400": 1024, "0.0": throttle.Unlimited,
+		"1e+07": 10 * throttle.MB, "1.5E3 kB/s": 1_500_000, "25e-1": 2, "0x400": 1024,
 	} {
 		if got, err := throttle.ParseRate(text); got != want {
 			t.Errorf("ParseRate(%q) = %d, %v, want %d", text, got, err, want)

@@ -34,7 +34,7 @@ func command() {
 			files = []string{filepath.Join(dir, "small")}
 			testkit.OK(os.WriteFile(files[0], make([]byte, 2*rate), 0o600))
 		}
-		programs := []string{binary, "pv", loop}
+		programs := []string{binary, "pv", "pv -C", loop}
 		for i, f := range medians(5, programs, func(program string) []float64 { return pipe(program, rate, files) }) {
 			fmt.Printf("| %s at %v | %+.2f%% | %.2f× | %.3f | %.1f MB |\n", filepath.Base(programs[i]), throttle.Rate(rate), f[0], f[1], f[2], f[3])
 		}
@@ -74,7 +74,11 @@ func lineMode(binary, dir string) {
 
 // pipe times a program from its start to the end of its output.
 func pipe(program string, rate int64, files []string) []float64 {
-	cmd := exec.Command(program, append([]string{"-qL", fmt.Sprint(rate)}, files...)...)
+	flags := "-qL"
+	if program == "pv -C" { // without splice, so that it gives what cat would, as the command does
+		program, flags = "pv", "-CqL"
+	}
+	cmd := exec.Command(program, append([]string{flags, fmt.Sprint(rate)}, files...)...)
 	out, buf := testkit.Must(cmd.StdoutPipe()), make([]byte, throttle.MiB)
 	var m testkit.Meter
 	var memory float64

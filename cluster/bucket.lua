@@ -1,27 +1,34 @@
 -- One shared limit, in the hash KEYS[1]. doc.go describes the protocol, and docs/cluster.md the fields.
 --
---   set FIELD VALUE    An empty value removes the field.
---   get                Changes nothing.
---   lease NODE SERIAL CONFIGURED DEMAND "WANT HELD AHEAD USING [EPOCH RATE]"
---   leave NODE SERIAL CONFIGURED DEMAND "WANT HELD AHEAD USING"
+--   set FIELD VALUE KNOWN      An empty value removes the field.
+--   get OFFER CHANGED KNOWN    OFFER is the configured rate of an idle node, or empty. CHANGED is 1 if it is new.
+--   lease NODE SERIAL CONFIGURED DEMAND "WANT HELD AHEAD USING KNOWN"
+--   leave NODE SERIAL CONFIGURED DEMAND "WANT HELD AHEAD USING KNOWN"
 --
--- A negative DEMAND is unlimited, and a negative WANT gives bytes back. HELD is what the node has in hand. AHEAD is how
--- much longer than BURST its lease has to last. USING is the part of the rate at which it spends its reservation. RATE
--- is the stored rate that the node saw when the key had that EPOCH. They share one argument because a server answers a
--- longer command with a protocol error, and not with NOAUTH.
+-- KNOWN is the settings as the last reply to the node gave them. A negative DEMAND is unlimited, and a negative WANT
+-- gives bytes back. HELD is what the node has in hand. AHEAD is how much longer than BURST its lease has to last. USING
+-- is the part of the rate at which it spends its reservation. They share one argument because a server answers a longer
+-- command with a protocol error, and not with NOAUTH.
 --
--- The first release's script may run on the same key, so each field keeps the meaning that it has there.
+-- The scripts of earlier releases may run on the same key, so each field keeps the meaning that it has there.
 -- Lua's numbers are doubles, so rates stay in the strings they came in. Times are microseconds, exact until 2255.
 local VERSION = '1'
-local UNLIMITED = '9223372036854775807'
+-- A node that is configured with UNLIMITED follows the others. One that asks for no limit has OFF.
+local UNLIMITED, OFF = '9223372036854775807', '4611686018427387904'
 local SECOND = 1000000
-local BURST, PLAN_EVERY, NODE_LIFE, KEY_LIFE = 100000, 25000, 400000, 60 * SECOND
+local BURST, PLAN_EVERY, NODE_LIFE, KEY_LIFE, KEPT_LIFE = 100000, 25000, 400000, 60 * SECOND, 30 * 86400 * SECOND
 
-local key, operation, node = KEYS[1], ARGV[1], 'node:' .. (ARGV[2] or '')
-local version, set_rate, paused, epoch, was_reset,
-  at, clock, tokens, debt_rate, summed, least, part, nodes, reserved, stored = unpack(redis.call('HMGET', key,
-  'version', 'rate', 'paused', 'epoch', 'reset',
-  'at', 'clock', 'tokens', 'debt_rate', 'summed', 'least', 'part', 'nodes', 'reserved', node))
+local key, operation = KEYS[1], ARGV[1]
+local uses_bucket = operation == 'lease' or operation == 'leave'
+local node = 'node:' .. (uses_bucket and ARGV[2] or '')
+local want, held, ahead, using, known = string.match(uses_bucket and ARGV[6] or '0 0 0 0 ' .. ARGV[4], '^(%S+) ?(%S*) ?(%S*) ?(%S*) ?(%S*)')
+local setting, changed_at = {}, {}
+local version, epoch, was_reset, keep, at, clock, tokens, debt_rate, summed, least, part, nodes, reserved, stored
+version, epoch, was_reset, keep, at, clock, tokens, debt_rate, summed, least, part, nodes, reserved, stored,
+  setting.rate, setting.paused, setting.last, changed_at.rate, changed_at.paused, changed_at.last =
+  unpack(redis.call('HMGET', key,
+    'version', 'epoch', 'reset', 'keep', 'at', 'clock', 'tokens', 'debt_rate', 'summed', 'least', 'part', 'nodes', 'reserved', node,
+    'rate', 'paused', 'last', 'rate_at', 'paused_at', 'last_at'))
 
 if not version and redis.call('EXISTS', key) == 1 then
   return redis.error_reply('THROTTLE the key holds a hash that is not a limit; choose another name')
@@ -34,11 +41,11 @@ local function parse_demand(text)
   return tonumber(text) < 0 and math.huge or tonumber(text)
 end
 
-local function keep_or_expire(has_settings, life)
-  if has_settings then
+local function keep_or_expire(life)
+  if setting.rate or setting.paused then
     redis.call('PERSIST', key)
   else
-    redis.call('PEXPIRE', key, math.ceil(life / 1000))
+    redis.call('PEXPIRE', key, string.format('%.0f', (keep and KEPT_LIFE or life) / 1000))
   end
 end
 
@@ -51,31 +58,77 @@ local function write(command, ...)
   end
 end
 
-if operation == 'set' then
-  local failure
-  if ARGV[3] == '' then
-    failure = write('HDEL', ARGV[2]) -- which a server that is out of memory still allows
-  else
-    failure = write('HSET', 'version', VERSION, ARGV[2], ARGV[3])
-  end
-  if failure then
-    return failure
-  elseif ARGV[2] == 'rate' and ARGV[3] == '' then
-    write('HSET', 'version', VERSION, 'reset', 1) -- so that no node restores the rate; the reset stands if this fails
-  end
-  keep_or_expire(redis.call('HEXISTS', key, 'rate') + redis.call('HEXISTS', key, 'paused') > 0, KEY_LIFE)
-  return 'OK'
-end
-
-if set_rate and not string.find(set_rate, '^[1-9]%d*$') then
-  return redis.error_reply('THROTTLE the stored rate is not a positive whole number; set it anew')
-end
+-- pending holds the fields to write. One that is false is to be removed.
+local pending = {}
 
 -- The bucket's own clock stands still when the server's steps back.
 local time = redis.call('TIME')
 local now = time[1] * SECOND + time[2]
 local elapsed = math.max(0, now - (tonumber(at) or now))
 clock = (tonumber(clock) or 0) + elapsed
+
+-- commit writes what is pending, and returns its error, if any.
+local function commit()
+  if not version then
+    pending.version = VERSION
+  end
+  if not epoch then
+    epoch = string.format('%.0f', now)
+    pending.epoch = epoch
+  end
+  local changes, removals = {}, {}
+  for field, value in pairs(pending) do
+    if value then
+      table.insert(changes, field)
+      table.insert(changes, value)
+    else
+      table.insert(removals, field)
+    end
+  end
+  -- Removals go first, because a server that is out of memory still allows them.
+  return #removals > 0 and write('HDEL', unpack(removals)) or write('HSET', unpack(changes))
+end
+
+-- change gives a setting a value, or none, as of a time which by default is later than its last change.
+local function change(name, value, time)
+  setting[name], changed_at[name] = value, time or string.format('%.0f', math.max(now, (tonumber(changed_at[name]) or 0) + 1))
+  pending[name], pending[name .. '_at'] = value, changed_at[name]
+  summed = nil
+end
+
+-- Each setting has the time of its last change, and the later one wins. So the nodes restore what the server has lost,
+-- and never undo what was set since. An earlier release writes no time, so its setting gets one when it is first seen.
+local next_known = string.gmatch(known, '([^,]*),(%d+),')
+for _, name in ipairs({'rate', 'paused', 'last'}) do
+  if not changed_at[name] and (setting[name] or name == 'rate' and was_reset) then
+    change(name, setting[name])
+  end
+  local value, time = next_known()
+  if time and tonumber(time) > (tonumber(changed_at[name]) or 0) then
+    change(name, value ~= '' and value, time)
+  end
+end
+
+if operation == 'set' then
+  change(ARGV[2], ARGV[3] ~= '' and ARGV[3])
+  if ARGV[2] == 'rate' and not setting.rate then
+    change('last', false)
+    keep, pending.keep, pending.summed = false, false, false
+    pending.unit = false -- the command notes there whether its jobs count lines
+    pending.reset = 1 -- so that no node of an earlier release restores the rate
+  end
+end
+
+for _, name in ipairs({'rate', 'last'}) do
+  if setting[name] and not string.find(setting[name], '^[1-9]%d*$') then
+    return redis.error_reply('THROTTLE the stored rate is not a positive whole number; set it anew')
+  end
+end
+
+-- keep_key lets the key outlast its nodes, so that later ones without a rate of their own find the last one.
+local function keep_key()
+  keep, pending.keep = true, 1
+end
 
 -- lower returns the lower of two rates, of which the first may be missing.
 local function lower(a, b)
@@ -95,27 +148,47 @@ local function read_others()
       else
         demands[#demands + 1] = parse_demand(its_demand)
         lowest, sum = lower(lowest, its_rate), sum + (tonumber(its_part) or 0)
-        highest = its_rate ~= UNLIMITED and tonumber(its_rate) > tonumber(highest) and its_rate or highest
+        highest = tonumber(its_rate) < tonumber(OFF) and tonumber(its_rate) > tonumber(highest) and its_rate or highest
       end
     end
   end
   return demands, lowest, sum, expired, highest
 end
 
-local function reply(grant, rate_text, pace)
-  return string.format('%.0f %s %.17g %d %d %d %.17g',
-    grant, rate_text, part, nodes, set_rate and 1 or 0, paused and 1 or 0, pace)
+-- total returns the rate of all nodes together, given the lowest configured one. If that is none, the last one stays.
+local function total(lowest)
+  return setting.rate or lowest ~= UNLIMITED and lowest or setting.last or lowest
 end
 
-if operation == 'get' then
+local function reply(grant, rate_text, pace)
+  return string.format('%.0f %s %.17g %d %d %d %.17g epoch=%s known=%s,%s,%s,%s,%s,%s,',
+    grant, rate_text, part or 0, nodes or 0, setting.rate and 1 or 0, setting.paused and 1 or 0, pace, epoch or '',
+    setting.rate or '', changed_at.rate or 0, setting.paused or '', changed_at.paused or 0, setting.last or '', changed_at.last or 0)
+end
+
+if not uses_bucket then
   local demands, lowest, _, _, highest = read_others()
+  -- An idle node's rate holds those without one while no node that has one is in use. Only a new rate may raise theirs.
+  local offer = operation == 'get' and ARGV[2] ~= '' and ARGV[2]
+  if offer then
+    keep_key()
+    if (lowest or UNLIMITED) == UNLIMITED and (ARGV[3] == '1' or lower(setting.last, offer) ~= setting.last) then
+      change('last', offer)
+    end
+  end
+  if next(pending) then
+    local failure = commit()
+    if not failure then
+      keep_or_expire(KEY_LIFE)
+    elseif operation == 'set' and not (ARGV[3] == '' and string.find(failure.err, 'OOM')) then
+      return failure
+    end
+  end
   part, nodes = 0, #demands
-  return reply(0, set_rate or lowest or '0', 0) .. ' highest=' .. highest
+  return reply(0, total(lowest) or '0', 0) .. ' highest=' .. highest
 end
 
 local serial, configured, demand = tonumber(ARGV[3]), ARGV[4], ARGV[5]
-local want, held, ahead, using, known_epoch, known_rate =
-  string.match(ARGV[6], '^(%S+) ?(%S*) ?(%S*) ?(%S*) ?(%S*) ?(%S*)')
 want, held, ahead, using = tonumber(want), tonumber(held) or 0, tonumber(ahead) or 0, tonumber(using) or 0
 local leaving, wanted_rate = operation == 'leave', parse_demand(demand)
 
@@ -133,26 +206,24 @@ elseif not last_serial then
   want = math.max(0, want) -- what it would give back has expired
 end
 
--- A rate that is missing from the key on which the node saw it was reset. On a new key, the server has lost it.
-local restoring = known_rate ~= '' and known_epoch ~= epoch and not set_rate and not was_reset
-if restoring then
-  set_rate = known_rate
-end
-
 reserved = tonumber(reserved) or 0
 local unreserved, reserved_by_others = math.max(0, 1 - reserved), math.max(0, reserved - last_part)
 
 -- The plan divides the rate by max-min fairness: light nodes get their demand, and each other node gets `part` of the
 -- rate. That reads every record, so it is done once in PLAN_EVERY and when a node leaves, and not for each call.
-local replanning, expired = leaving or restoring or not summed or clock - tonumber(summed) >= PLAN_EVERY, {}
+local replanning, expired = leaving or not summed or clock - tonumber(summed) >= PLAN_EVERY, {}
 if replanning then
   local demands
   demands, least, reserved_by_others, expired = read_others()
+  local lowest = lower(least, configured)
+  if lowest ~= UNLIMITED and lowest ~= setting.last then
+    change('last', lowest)
+  end
   if not leaving or #demands == 0 then
-    demands[#demands + 1], least = wanted_rate, lower(least, configured)
+    demands[#demands + 1], least = wanted_rate, lowest
   end
   table.sort(demands)
-  local rate, left, i = tonumber(set_rate or least), 1, 1
+  local rate, left, i = tonumber(total(least)), 1, 1
   nodes = #demands
   while i < nodes and demands[i] / rate < left / (nodes - i + 1) do
     left, i = left - demands[i] / rate, i + 1
@@ -161,7 +232,11 @@ if replanning then
 end
 part = tonumber(part)
 
-local rate_text = set_rate or lower(least, configured)
+if configured == UNLIMITED and setting.last and not keep then
+  keep_key()
+end
+
+local rate_text = total(lower(least, configured))
 local rate = tonumber(rate_text)
 local function bytes_in(duration) return rate * duration / SECOND end
 local burst = math.max(2, bytes_in(BURST))
@@ -181,7 +256,7 @@ end
 -- since its last call, and an advance for the time that it is ahead, less the advance that it had before.
 local advance = reservation * ahead
 local deposit = bytes_in(advance - last_advance)
-if not paused then
+if not setting.paused then
   tokens = tokens + bytes_in(unreserved * elapsed)
   deposit = deposit + bytes_in(last_part * (clock - (tonumber(last_call) or clock)))
 end
@@ -207,25 +282,16 @@ end
 -- A record that has to live longer is dated in the future, which the first release's script honours too.
 local record = string.format('%.0f %.0f %s %s %.0f %.9g %.0f %.0f',
   clock + 2 * ahead, serial, configured, demand, grant + replayed, reservation, advance, clock)
-local changes = {'at', now, 'clock', clock, 'tokens', tokens, 'reserved', reserved_by_others + reservation, node, record}
+pending.at, pending.clock, pending.tokens = now, clock, tokens
+pending.reserved, pending[node] = reserved_by_others + reservation, record
 if tokens < 0 then
-  changes = {'debt_rate', rate_text, unpack(changes)}
+  pending.debt_rate = rate_text
 end
 if replanning then
-  changes = {'summed', clock, 'least', least, 'part', part, 'nodes', nodes, unpack(changes)}
-end
-if restoring then
-  changes = {'rate', set_rate, unpack(changes)}
-end
-if not epoch then
-  epoch = string.format('%.0f', now)
-  changes = {'epoch', epoch, unpack(changes)}
-end
-if not version then
-  changes = {'version', VERSION, unpack(changes)}
+  pending.summed, pending.least, pending.part, pending.nodes = clock, least, part, nodes
 end
 
-local failure = write('HSET', unpack(changes))
+local failure = commit()
 if failure then
   if not string.find(failure.err, 'OOM') then
     return failure
@@ -240,6 +306,6 @@ for _, field in ipairs(expired) do
   redis.call('HDEL', key, field)
 end
 if replanning then
-  keep_or_expire(set_rate or paused, KEY_LIFE + 2 * ahead)
+  keep_or_expire(KEY_LIFE + 2 * ahead)
 end
-return reply(grant + replayed, rate_text, pace) .. ' epoch=' .. epoch
+return reply(grant + replayed, rate_text, pace)

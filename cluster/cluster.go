@@ -5,13 +5,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/facts"
+	"github.com/throttle/throttle/internal/interrupt"
 	"github.com/throttle/throttle/internal/queue"
 )
 
@@ -25,6 +25,7 @@ type Limiter struct {
 	q        *queue.Queue
 	node     node                    // guarded by q
 	renewer  atomic.Pointer[renewer] // the one that was started last
+	alone    interrupt.Mutex         // keeps the calls that are not requests in order
 	failure  atomic.Pointer[error]   // the latest refusal
 	reported reportedStatus          // only the renewer uses it
 }
@@ -34,7 +35,8 @@ type Limiter struct {
 // round trips, and together make at most 2,000 calls a second.
 //
 // The rate is this node's configuration for all nodes together. Where the nodes in use differ, the lowest applies, and
-// a rate given to [Limiter.SetRate] overrides them all.
+// a rate given to [Limiter.SetRate] overrides them all. A node with [throttle.Unlimited] follows the others, and keeps
+// their last rate when they have gone.
 func New(client redis.Scripter, key string, rate throttle.Rate, opts ...Option) (*Limiter, error) {
 	var s settings
 	err := queue.CheckRate(rate)
@@ -53,6 +55,7 @@ func New(client redis.Scripter, key string, rate throttle.Rate, opts ...Option) 
 	}
 	l := &Limiter{store: store{client, key, rand.Text()[:12]}, node: node{settings: s, configured: rate}}
 	l.node.lease = lease{scale: 1, metered: true, start: l.startRenewer, recheck: func() { l.renewer.Load().wake() }}
+	l.alone.Init()
 	l.node.pace = int64(l.node.syncLease())
 	l.q = queue.New(&l.node.lease, throttle.Rate(l.node.pace))
 	return l, nil
@@ -95,78 +98,4 @@ func (l *Limiter) Rate() throttle.Rate {
 		return throttle.Unlimited
 	}
 	return l.status().Rate
-}
-
-// A Snapshot is what Redis holds for a key at one moment.
-type Snapshot struct {
-	// Rate is that of all nodes together. It is zero if none is stored and no node is in use.
-	Rate throttle.Rate
-	// Overridden is set if Rate comes from [Limiter.SetRate], and not from the configured rates of the nodes.
-	Overridden bool
-	Paused     bool
-	Nodes      int // the number of nodes in use
-	// HighestConfigured is the highest configured rate of those nodes, not counting [throttle.Unlimited]. It is zero if
-	// that equals Rate, or if Overridden is set.
-	HighestConfigured throttle.Rate
-}
-
-// Inspect reads the key from Redis. It changes nothing, and does not count as a use of this node. It waits for
-// Redis until ctx ends, and for five seconds at most.
-func (l *Limiter) Inspect(ctx context.Context) (Snapshot, error) {
-	if l.queue() == nil {
-		return Snapshot{Rate: throttle.Unlimited}, nil
-	}
-	r, err := l.store.get(ctx)
-	s := Snapshot{Rate: r.rate, Overridden: r.overridden, Paused: r.paused, Nodes: r.nodes}
-	if !r.overridden && r.highest > r.rate {
-		s.HighestConfigured = r.highest
-	}
-	return s, err
-}
-
-// SetRate stores a rate for all nodes, which they follow within a second. It overrides their configured rates, also
-// after they restart, until [Limiter.ResetRate]. It returns an error if Redis is away or has not answered in five
-// seconds. A server that was only slow may still store the rate afterwards.
-func (l *Limiter) SetRate(rate throttle.Rate) error {
-	if err := queue.CheckRate(rate); err != nil {
-		return fmt.Errorf("cluster: %w", err)
-	}
-	return l.set("rate", strconv.FormatInt(int64(rate), 10), func(n *node) { n.reply.rate, n.reply.overridden = rate, true })
-}
-
-// ResetRate removes what SetRate stored, so that all nodes go back to the configured rate.
-func (l *Limiter) ResetRate() error {
-	return l.set("rate", "", func(n *node) { n.reply.rate, n.reply.overridden = n.configured, false })
-}
-
-// Pause holds the callers of all nodes, within a second, until any node calls Resume. It is stored as a rate is.
-func (l *Limiter) Pause() error { return l.set("paused", "1", func(n *node) { n.reply.paused = true }) }
-
-// Resume ends a pause on all nodes.
-func (l *Limiter) Resume() error {
-	return l.set("paused", "", func(n *node) { n.reply.paused = false })
-}
-
-// set stores a field in Redis. If that succeeds, it applies the change to this node without waiting for its next call.
-func (l *Limiter) set(field, value string, apply func(*node)) error {
-	if l.queue() == nil {
-		return fmt.Errorf("cluster: %w", queue.ErrNotMade)
-	}
-	err := l.store.set(field, value)
-	if err == nil {
-		l.update(func(n *node, _ int) { apply(n) })
-	}
-	return err
-}
-
-// SetConfiguredRate replaces the rate that this node was made with, as a restart with a new configuration would.
-func (l *Limiter) SetConfiguredRate(rate throttle.Rate) error {
-	if err := queue.CheckRate(rate); err != nil {
-		return fmt.Errorf("cluster: %w", err)
-	}
-	if l.queue() == nil {
-		return fmt.Errorf("cluster: %w", queue.ErrNotMade)
-	}
-	l.update(func(n *node, _ int) { n.configured = rate })
-	return nil
 }

@@ -21,9 +21,10 @@
 // Each call has a serial number, so that one which the client sends twice is granted once. A node that goes idle, or
 // is told to leave, returns its bytes and deletes its record. The record of a node that dies expires.
 //
-// A key has an epoch, which changes when it is made anew. A node that has no limit but the stored rate sends both with
-// each call. If the rate is gone and the epoch differs, the server has lost the key, and the script stores the rate
-// again.
+// A key has three settings: the stored rate, the pause, and the last configured rate that applied, which holds the nodes
+// that have none. Each comes with the time of its last change. A node sends back with each call what it last heard, and
+// the script keeps the later of the two. So the nodes restore what the server has lost. A key also has an epoch, which
+// changes when it is made anew, and tells a node to report that loss.
 //
 // # The states of a node
 //

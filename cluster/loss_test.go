@@ -32,6 +32,9 @@ func TestWhatAppliesWhenAStoredSettingIsGone(t *testing.T) {
 	newcomer := func(b *bridge) { testkit.Must(join(b, off).Take(context.Background(), 1)) }
 	set := func(b *bridge) { testkit.OK(join(b, off).SetRate(2 * stored)) }
 	expire := func(b *bridge) { time.Sleep(time.Minute); b.empty() }
+	snapshot := func(b *bridge) {
+		b.outside(func() { testkit.OK(b.client.HSet(context.Background(), "limit", "rate", 9*stored, "rate_at", 1).Err()) })
+	}
 	type events []func(*bridge)
 	for name, c := range map[string]struct {
 		configured throttle.Rate
@@ -40,16 +43,18 @@ func TestWhatAppliesWhenAStoredSettingIsGone(t *testing.T) {
 		losses     int64
 	}{
 		"lost":                             {off, events{lose}, stored, 1},
-		"lost, with a configured rate":     {rate, events{lose}, rate, 1},
+		"lost, with a configured rate":     {rate, events{lose}, stored, 1},
 		"lost, and a new node comes first": {off, events{lose, newcomer}, stored, 1},
 		"lost, and an old node comes first": {
 			off, events{lose, released("lease", "old", 1, int64(off), 0, 0)}, stored, 1,
 		},
-		"lost, and set anew":         {off, events{lose, set}, 2 * stored, 1},
-		"lost, and reset":            {off, events{lose, reset}, off, 1},
-		"reset":                      {off, events{reset}, off, 0},
-		"reset by the first release": {off, events{released("set", "rate", "")}, off, 0},
-		"reset, and expired":         {off, events{reset, expire}, off, 0},
+		"restored from a snapshot before it was set": {off, events{snapshot}, stored, 0},
+		"lost, and set anew by the first release":    {off, events{lose, released("set", "rate", 2*stored)}, 2 * stored, 1},
+		"lost, and set anew":                         {off, events{lose, set}, 2 * stored, 1},
+		"lost, and reset":                            {off, events{lose, reset}, off, 1},
+		"reset":                                      {off, events{reset}, off, 0},
+		"reset by the first release":                 {off, events{released("set", "rate", "")}, off, 0},
+		"reset, and expired":                         {off, events{reset, expire}, off, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			virtual(t, func(t *testing.T, b *bridge) {
@@ -103,16 +108,71 @@ func TestBusyNodesKeepALostRateUntilItIsReset(t *testing.T) {
 	})
 }
 
-func TestALostPauseIsReported(t *testing.T) {
+func TestALostPauseIsRestoredUntilItIsResumed(t *testing.T) {
 	virtual(t, func(t *testing.T, b *bridge) {
 		testkit.OK(join(b, rate).Pause())
 		m := busy(t.Context(), b, 1, rate)[0]
 		time.Sleep(time.Second)
 		b.empty()
+		testkit.OK(join(b, rate).SetRate(rate / 2)) // which says nothing of the pause
 		time.Sleep(time.Second)
-		if s := m.status.Load(); !s.Lost || s.Paused {
-			t.Errorf("status %+v", s)
+		if s := m.status.Load(); !s.Lost || !s.Paused || m.bytes.Load() > 0 || !testkit.Must(join(b, rate).Inspect(t.Context())).Paused {
+			t.Errorf("status %+v, after %d bytes", s, m.bytes.Load())
 		}
+		b.empty()
+		testkit.OK(join(b, rate).Resume())
+		time.Sleep(time.Second)
+		eachGets(t, rate/2, time.Second, m)
+	})
+}
+
+func TestAnIdleNodeKeepsWhatItHasInspected(t *testing.T) {
+	virtual(t, func(t *testing.T, b *bridge) {
+		testkit.OK(join(b, rate).SetRate(100_000))
+		path := b.over(0)
+		m := join(path, rate)
+		testkit.Must(m.Inspect(t.Context()))
+		b.empty()
+		testkit.Must(m.Inspect(t.Context()))
+		testkit.Near(t, "the stored rate", testkit.Must(join(b, rate).Inspect(t.Context())).Rate, 100_000, 0)
+
+		path.cut.Store(true)
+		m.write(t.Context(), 1000, 0)
+		time.Sleep(5 * time.Second)
+		eachGets(t, 100_000, time.Second, m)
+	})
+}
+
+func TestANodeWithoutARateKeepsTheLastOne(t *testing.T) {
+	const low = throttle.MB
+	t.Parallel()
+	virtual(t, func(t *testing.T, b *bridge) {
+		ctx, stop := context.WithCancel(t.Context())
+		leader := busy(ctx, b, 1, low)[0]
+		time.Sleep(100 * ms)
+		follower := join(b, throttle.Unlimited).write(t.Context(), 100_000, 10*ms)
+		after := func(what string, err error, want throttle.Rate) {
+			t.Helper()
+			testkit.OK(err)
+			time.Sleep(time.Second)
+			if _, moved := rates(time.Second, follower); follower.Rate() != want || moved > 1.1*float64(want) {
+				t.Errorf("after %s, it moves %v at %v, want %v", what, moved, follower.Rate(), want)
+			}
+		}
+		stop()
+		after("the leader's end", nil, low)
+		b.empty()
+		after("a loss", nil, low)
+		after("an idle node's off", leader.SetConfiguredRate(throttle.Unlimited), throttle.Unlimited)
+		after("an idle node's rate", leader.SetConfiguredRate(2*low), 2*low)
+		other := join(b, throttle.Unlimited)
+		after("another's rate", other.SetConfiguredRate(low), low)
+		_, err := leader.Inspect(t.Context())
+		after("a higher rate that is not new", err, low)
+		b.outside(func() {
+			testkit.Within(t, "time to live", b.client.TTL(context.Background(), "limit").Val(), 24*time.Hour, 1000*time.Hour)
+		})
+		after("a reset", join(b, throttle.Unlimited).ResetRate(), throttle.Unlimited)
 	})
 }
 

@@ -14,6 +14,17 @@ import (
 // uncounted is the largest number of bytes that Lua counts exactly. A rate of that or more is treated as unlimited.
 const uncounted = 1 << 53
 
+// off is the configured rate of a node that asks for no limit. One with throttle.Unlimited asks for nothing.
+const off throttle.Rate = 1 << 62
+
+// public returns a rate as users write it.
+func public(rate throttle.Rate) throttle.Rate {
+	if rate == off {
+		return throttle.Unlimited
+	}
+	return rate
+}
+
 // A state is one of those in the package comment.
 type state int
 
@@ -29,12 +40,16 @@ type node struct {
 	lease
 	settings
 	configured throttle.Rate
+	offers     bool          // SetConfiguredRate has been called, so Redis is to know the rate also while the node is idle
+	offered    throttle.Rate // the last one that Redis has had in that way
 
 	state    state
-	err      error // why it is offline or refused
-	answered bool  // Redis has answered at least once
-	reply    reply // the latest; its rate is zero while unknown
-	lost     bool  // that reply showed that Redis had lost a stored rate or pause, and this is yet to be reported
+	err      error         // why it is offline or refused
+	answered bool          // Redis has answered a request at least once
+	informed bool          // it has answered any call
+	heard    time.Duration // when it last did
+	reply    reply         // the latest; its rate is zero while unknown
+	lost     bool          // that reply showed that Redis had lost a stored rate or pause, and this is yet to be reported
 	latency  latencyPeak
 
 	safePart        float64       // the part of the rate that it uses while offline
@@ -89,13 +104,7 @@ func (n *node) request(waiters int, busy timing) request {
 		planned.interval = max(busy.interval, min(4*n.last.next, maxQuietInterval))
 	}
 	r := request{serial: n.last.serial + 1, configured: n.configured, demand: n.usage.demand(), ahead: planned.ahead()}
-	if n.now-n.last.replied > recallTime { // the key may have expired since, so a new epoch would prove no loss
-		n.reply.epoch = ""
-	}
-	onlyLimitIsStored := n.reply.overridden && n.configured == throttle.Unlimited
-	if onlyLimitIsStored && n.reply.epoch != "" {
-		r.epoch, r.restore = n.reply.epoch, n.reply.rate
-	}
+	r.known = n.recall()
 	if r.demand == unlimitedDemand && n.recovering() {
 		r.demand = n.share()
 	}
@@ -117,10 +126,29 @@ func (n *node) request(waiters int, busy timing) request {
 	return r
 }
 
+// recall returns the settings that Redis is to restore if it has lost them.
+func (n *node) recall() string {
+	if n.now-n.heard > recallTime { // they may have been removed since, and the key may have expired
+		n.reply.epoch, n.reply.known = "", ""
+	}
+	return n.reply.known
+}
+
+// learn takes the settings from the reply to a call that is not a request. The epoch stays, so that the next request
+// reports a loss.
+func (n *node) learn(r reply) {
+	n.reply.rate, n.reply.overridden, n.reply.paused, n.reply.known = r.rate, r.overridden, r.paused, r.known
+	n.reply.epoch = cmp.Or(n.reply.epoch, r.epoch)
+	if !n.answered {
+		n.safePart = 1 / float64(r.nodes+1)
+	}
+	n.informed, n.heard = true, n.now
+}
+
 // leave drops the lease, and returns the call that gives it back. That is worth sending only if ok, while the node is online.
 func (n *node) leave() (r request, ok bool) {
 	n.last.serial++
-	r = request{leave: true, serial: n.last.serial, configured: n.configured, want: -n.inHand()}
+	r = request{leave: true, serial: n.last.serial, configured: n.configured, want: -n.inHand(), known: n.recall()}
 	ok = n.state == online
 	if n.state != offline { // an offline node stays so, or its next caller would wait for the timeout again
 		n.state, n.err = joining, nil
@@ -172,7 +200,8 @@ func (n *node) applyReply(r reply, err error) {
 		n.safePart = min(r.pace, 1/float64(r.nodes)) // a light node is offered more only because it is not expected to use it
 	}
 	n.lost = n.reply.epoch != "" && n.reply.epoch != r.epoch && (n.reply.overridden || n.reply.paused)
-	n.state, n.err, n.answered, n.reply = online, nil, true, r
+	n.state, n.err, n.reply = online, nil, r
+	n.answered, n.informed, n.heard = true, true, n.now
 	n.syncLease()
 	if n.metered {
 		n.stock = n.stock.Add(amount.Of(r.grant))
@@ -195,7 +224,7 @@ func (n *node) rate() throttle.Rate {
 	if n.reply.overridden {
 		return n.reply.rate
 	}
-	return min(cmp.Or(n.reply.rate, n.configured), n.configured) // the lowest applies, so this is certain even offline
+	return public(min(cmp.Or(n.reply.rate, n.configured), n.configured)) // the lowest applies, so this is certain even offline
 }
 
 // share returns the rate that the node is due when it is busy.
@@ -211,11 +240,11 @@ func (n *node) status() Status {
 	s := Status{Rate: n.rate(), Paused: n.reply.paused, Offline: n.state == offline, Err: n.err}
 	s.Overridden, s.Lost = n.reply.overridden, n.lost
 	switch {
-	case !n.answered && s.Offline && s.Rate == throttle.Unlimited:
+	case !n.informed && s.Offline && s.Rate == throttle.Unlimited:
 		s.Share = cmp.Or(n.fallback, throttle.MB)
-	case !n.answered && s.Offline:
+	case !n.informed && s.Offline:
 		s.Share = min(s.Rate, cmp.Or(n.fallback, max(1, s.Rate/10)))
-	case !n.answered || s.Rate >= uncounted:
+	case !n.answered && !s.Offline || s.Rate >= uncounted:
 		s.Share = s.Rate
 	case s.Offline:
 		s.Share = throttle.Rate(max(1, float64(s.Rate)*n.safePart))

@@ -65,8 +65,7 @@ type Status struct {
 	// Overridden is set if Rate comes from [Limiter.SetRate], and not from the configured rates of the nodes.
 	Overridden bool
 	// Lost is set in one call of the function of [WithReport] when Redis has lost a stored rate or pause, as by a restart
-	// without persistence. A node whose configured rate is [throttle.Unlimited] has then stored the rate again. Rate and
-	// Paused are what applies now.
+	// without persistence. The node has then stored both again, unless they were changed since.
 	Lost bool
 }
 

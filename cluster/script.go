@@ -12,7 +12,7 @@ var source string
 
 // digest is the name under which Redis caches the script: the output of sha1sum bucket.lua, as a test checks. It is
 // not computed, as redis.NewScript would do, because SHA-1 panics under GODEBUG=fips140=only.
-const digest = "b03131942b650333f5b6ceca6afbbf85e01d7996"
+const digest = "592cfc56b120fe95426aa9ceeb18532fa754f523"
 
 func evalByDigest(ctx context.Context, client redis.Scripter, key string, args []any) *redis.Cmd {
 	return client.EvalSha(ctx, digest, []string{key}, args...)

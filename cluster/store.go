@@ -33,8 +33,7 @@ type request struct {
 	want, held int64
 	ahead      time.Duration
 	using      float64
-	epoch      string
-	restore    throttle.Rate // the rate to store if the key no longer has that epoch, or zero
+	known      string
 }
 
 // A reply holds the results of one call.
@@ -47,7 +46,8 @@ type reply struct {
 	overridden, paused bool // overridden: the rate is not a configured one
 
 	epoch   string        // changes when the key is made anew; empty if unknown
-	highest throttle.Rate // the highest configured rate; only get reports it
+	known   string        // the settings, from which the script restores them if they are lost
+	highest throttle.Rate // the highest configured rate; a lease does not report it
 }
 
 // lease makes a call through b, and calls overdue if the reply takes longer than limit.
@@ -56,28 +56,14 @@ func (s store) lease(b *batcher, r request, limit time.Duration, overdue func())
 	if r.leave {
 		operation = "leave"
 	}
-	sizes := fmt.Sprint(r.want, r.held, r.ahead.Microseconds(), r.using)
-	if r.restore > 0 {
-		sizes += fmt.Sprintf(" %s %d", r.epoch, int64(r.restore))
-	}
+	sizes := fmt.Sprint(r.want, r.held, r.ahead.Microseconds(), r.using, " ", r.known)
 	c := b.submit(s.key, operation, s.node, r.serial, int64(r.configured), r.demand, sizes)
 	return s.parse(b.await(c, limit, overdue))
-}
-
-func (s store) get(ctx context.Context) (reply, error) { return s.parse(s.callAlone(ctx, "get")) }
-
-func (s store) set(field, value string) error {
-	if _, err := s.callAlone(context.Background(), "set", field, value); err != nil {
-		return explain(s.key, err)
-	}
-	return nil
 }
 
 // callAlone makes a call outside any batch. It returns when ctx ends, although by default the client does not: that
 // waits for its own read timeout, and the call goes on until then.
 func (s store) callAlone(ctx context.Context, args ...any) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	done := make(chan *redis.Cmd, 1)
 	go func() { done <- runScript(ctx, s.client, s.key, args) }()
 	select {
@@ -97,14 +83,17 @@ func (s store) parse(text string, err error) (reply, error) {
 	if err != nil {
 		return r, refusal{fmt.Errorf("cluster: key %q holds a damaged limit: %w", s.key, err)}
 	}
-	// The last word depends on the operation and its outcome.
-	switch name, value, _ := strings.Cut(text[strings.LastIndexByte(text, ' ')+1:], "="); name {
-	case "OOM":
-		return r, explain(s.key, errOutOfMemory)
-	case "epoch":
-		r.epoch = value
-	case "highest":
-		_, err = fmt.Sscan(value, (*int64)(&r.highest))
+	for word := range strings.FieldsSeq(text) {
+		switch name, value, _ := strings.Cut(word, "="); name {
+		case "OOM":
+			err = explain(s.key, errOutOfMemory)
+		case "epoch":
+			r.epoch = value
+		case "known":
+			r.known = value
+		case "highest":
+			_, err = fmt.Sscan(value, (*int64)(&r.highest))
+		}
 	}
 	return r, err
 }

@@ -47,7 +47,7 @@ func TestEveryFormatLoadsTheSameRate(t *testing.T) {
 		literals := map[string]throttle.Rate{
 			`1048576`: throttle.MiB, `1048576.0`: throttle.MiB, `1e+07`: 10 * throttle.MB, `2.5E3`: 2500, `1.9999999`: 1,
 			`9007199254740993`: 9007199254740993, `"1e+07"`: 10 * throttle.MB, `"8 Mbit"`: throttle.MB, `""`: 0,
-			`0`: throttle.Unlimited, `0.0`: throttle.Unlimited, `"0"`: throttle.Unlimited, `"off"`: throttle.Unlimited,
+			`0`: throttle.Unlimited, `"0"`: throttle.Unlimited, `"off"`: throttle.Unlimited,
 		}
 		if name != "json" {
 			literals[`1_000_000`], literals[`0x100000`], literals[`+5`] = throttle.MB, throttle.MiB, 5
@@ -63,7 +63,7 @@ func TestEveryFormatLoadsTheSameRate(t *testing.T) {
 func TestEveryFormatRefusesTheSameRates(t *testing.T) {
 	for name, f := range formats {
 		for literal, cause := range map[string]string{
-			`-1`: `"off"`, `0.5`: "below 1 B/s", `1e-9`: "below 1 B/s", `1e30`: "too large", `1e300`: "too large", `true`: "not a number",
+			`-1`: `"off"`, `0.0`: `"off"`, `"500.000"`: "separator", `0.5`: "below 1 B/s", `1e-9`: "below 1 B/s", `1e30`: "too large", `1e300`: "too large", `true`: "not a number",
 		} {
 			if got, err := f.rate(literal); err == nil || !strings.Contains(err.Error(), cause) {
 				t.Errorf("%s: %s loads as %d, %v, want an error with %s", name, literal, got, err, cause)

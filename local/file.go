@@ -31,17 +31,18 @@ type sharedBucket struct {
 	virtualTime      atomic.Int64 // in bytes for each unit of weight, times virtualByte
 }
 
-// A record describes a member that is in use. Its owner rewrites all of it each time, so a write by a former owner that
+// A record describes a member. Its owner rewrites all of it each time, so a write by a former owner that
 // was stopped half-way does no lasting harm.
 type record struct {
-	written     atomic.Int64 // in Unix nanoseconds; zero if the record is free
-	process     atomic.Int64
-	weight      atomic.Int64
-	configured  atomic.Int64
-	busy        atomic.Int64 // 1 if it has had to wait since the record was last written
-	bytes, rate atomic.Int64
-	unused      atomic.Int64
-	name        [maxName / 8]atomic.Uint64 // UTF-8 with the first byte lowest, padded with zeros
+	written    atomic.Int64 // in Unix nanoseconds; zero if the record is free
+	process    atomic.Int64
+	weight     atomic.Int64
+	configured atomic.Int64 // zero while it is idle
+	busy       atomic.Int64 // 1 if it has had to wait since the record was last written
+	bytes      atomic.Int64
+	rate       atomic.Int64 // while it is idle, the text of its state
+	unused     atomic.Int64
+	name       [maxName / 8]atomic.Uint64 // UTF-8 with the first byte lowest, padded with zeros
 }
 
 func (f *file) check() error {

@@ -24,7 +24,8 @@ type Limiter struct {
 // only this user can open. A file of another kind or of a newer version, or a damaged one, is an error and stays as it is.
 //
 // The rate is this member's configuration for all members together. Where the members in use differ, the lowest applies,
-// and a rate given to [Limiter.SetRate] overrides them all.
+// and a rate given to [Limiter.SetRate] overrides them all. A member with [throttle.Unlimited] follows the others, and
+// keeps their last rate when they have gone.
 func Open(path string, rate throttle.Rate, opts ...Option) (*Limiter, error) {
 	l := new(Limiter)
 	m := &l.member
@@ -39,7 +40,10 @@ func Open(path string, rate throttle.Rate, opts ...Option) (*Limiter, error) {
 		m.file, err = format.Open(path, 0o600, nil)
 	}
 	if err == nil {
-		err = m.file.Use(func(f *file) { m.synchronise(f) })
+		err = m.file.Use(func(f *file) {
+			m.offer(f, false)
+			m.synchronise(f)
+		})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("local: %w", err)

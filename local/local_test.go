@@ -324,10 +324,11 @@ func TestInspect(t *testing.T) {
 			cmp.Comparer(func(a, b throttle.Rate) bool { return near(float64(a), float64(b)) })); diff != "" {
 			t.Error(diff)
 		}
-		jobs[0].stop()
 		jobs[1].stop()
+		time.Sleep(100 * ms)
+		jobs[0].stop()
 		time.Sleep(500 * ms)
-		if diff := cmp.Diff(local.Snapshot{}, testkit.Must(operator.Inspect(t.Context()))); diff != "" {
+		if diff := cmp.Diff(local.Snapshot{Rate: rate}, testkit.Must(operator.Inspect(t.Context()))); diff != "" {
 			t.Errorf("with nobody in use: %s", diff)
 		}
 	})

@@ -1,7 +1,6 @@
 package local
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -26,6 +25,7 @@ const (
 type member struct {
 	leaseHolder
 	name       string
+	state      string // to be listed with while it is idle; empty if it is not listed
 	configured throttle.Rate
 	file       *statefile.File[file] // nil once it is closed
 	err        error                 // why it grants nothing
@@ -102,13 +102,11 @@ func (m *member) join(f *file) {
 	}
 }
 
-// synchronise writes the member's record if it is in use, and reads the settings and the records of the others. It
+// synchronise writes the member's record, and reads the settings and the records of the others. It
 // returns the number of those.
 func (m *member) synchronise(f *file) (others int) {
 	storedRate, now := f.bucket.rate.Load(), clock.Now()
-	if m.inUse {
-		m.writeRecord(f, now)
-	}
+	m.writeRecord(f, now)
 	c := f.count(now, m.claim.record)
 	m.busyWeight = m.weight + c.busyWeight
 	m.readSettings(f, c)
@@ -123,33 +121,51 @@ func (m *member) synchronise(f *file) (others int) {
 }
 
 func (m *member) readSettings(f *file, c census) {
-	total, overridden := f.total(c)
-	if !overridden {
-		total = min(cmp.Or(total, m.configured), m.configured)
-	}
-	m.total, m.rate, m.paused = total, min(int64(total), uncounted), f.paused.Load() == 1
+	m.total, _ = f.total(min(c.lowest, m.configured))
+	m.rate, m.paused = min(int64(m.total), uncounted), f.paused.Load() == 1
 }
 
+// offer makes the configured rate the one that members without a rate follow, while no member that has one is in use.
+// Only a rate that has just been changed may raise theirs.
+func (m *member) offer(f *file, changed bool) {
+	last, rate := f.bucket.rate.Load(), min(int64(m.configured), uncounted)
+	unopposed := f.override.Load() == 0 && f.count(clock.Now(), nil).lowest == throttle.Unlimited
+	if unopposed && m.configured != throttle.Unlimited && (changed || last == 0 || rate < last) {
+		f.bucket.setRate(last, rate)
+	}
+}
+
+// writeRecord writes a record if the member is in use or listed, and otherwise gives its record up.
 func (m *member) writeRecord(f *file, now time.Time) {
-	m.claim.renew(f, now)
-	r := m.claim.record
-	if r == nil {
+	configured, rate, busy := throttle.Rate(0), int64(pack(m.state)), int64(0)
+	switch {
+	case m.inUse:
+		configured, rate = m.configured, m.recentRate()
+	case m.state == "":
+		m.claim.release()
 		return
 	}
-	if m.now-m.marks[1].at >= time.Second {
-		m.marks = [2]mark{m.marks[1], {m.now, m.bytes}}
-	}
-	busy := int64(0)
 	if m.waited {
 		busy = 1
 	}
-	r.process.Store(int64(os.Getpid()))
-	r.weight.Store(m.weight)
-	r.busy.Store(busy)
-	r.bytes.Store(m.bytes)
-	r.rate.Store(int64(min(float64(max(0, m.bytes-m.marks[0].bytes))/max(m.now-m.marks[0].at, reviewEvery).Seconds(), uncounted)))
-	r.setName(m.name)
-	r.configured.Store(int64(m.configured))
+	m.claim.renew(f, now, configured)
+	if r := m.claim.record; r != nil {
+		r.process.Store(int64(os.Getpid()))
+		r.weight.Store(m.weight)
+		r.busy.Store(busy)
+		r.bytes.Store(m.bytes)
+		r.rate.Store(rate)
+		r.setName(m.name)
+		r.configured.Store(int64(configured))
+	}
+}
+
+// recentRate returns the average over the last one to two seconds.
+func (m *member) recentRate() int64 {
+	if m.now-m.marks[1].at >= time.Second {
+		m.marks = [2]mark{m.marks[1], {m.now, m.bytes}}
+	}
+	return int64(min(float64(max(0, m.bytes-m.marks[0].bytes))/max(m.now-m.marks[0].at, reviewEvery).Seconds(), uncounted))
 }
 
 // review is what a member does every reviewEvery, until it is idle.
@@ -178,13 +194,13 @@ func (m *member) review(waiters int) {
 	m.alarm.Set(reviewEvery)
 }
 
-// leave gives back the member's bytes and its record.
+// leave gives back the member's bytes, and makes it idle.
 func (m *member) leave() {
+	m.inUse, m.demand = false, 0
 	m.use(func(f *file) {
 		m.giveBack(&f.bucket, 0)
-		m.claim.release()
+		m.writeRecord(f, clock.Now())
 	})
-	m.inUse, m.demand = false, 0
 	m.alarm.Stop()
 }
 
@@ -194,6 +210,7 @@ func (m *member) close() {
 	if m.file == nil {
 		return
 	}
+	m.state = ""
 	m.leave()
 	m.use(func(f *file) {
 		f.bucket.earn()
@@ -205,20 +222,17 @@ func (m *member) close() {
 	m.setErr(statefile.ErrClosed)
 }
 
-// followPath moves to the file that is at the member's path now, and makes one with the same settings if there is none.
-// Otherwise those who start later would have a total of their own.
+// followPath moves to the file that is at the member's path now, and makes one if there is none. Otherwise those who
+// start later would have a total of their own. The settings move too, also if one of those has made the new file.
 func (m *member) followPath() {
-	current, err := m.file.Current(func(created *file) {
-		_ = m.file.Use(func(deleted *file) {
-			created.override.Store(deleted.override.Load())
-			created.paused.Store(deleted.paused.Load())
-		})
-	})
+	inherit := func(f *file) { _ = m.file.Use(f.inherit) }
+	current, err := m.file.Current(inherit)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil // the directory is gone too, so nobody can start later
 	}
 	m.setErr(err)
 	if current != m.file {
+		_ = current.Use(inherit)
 		m.file.Close()
 		m.file, m.claim, m.leaseStart = current, claim{}, m.leaseEnd
 		m.use(m.join)

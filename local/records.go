@@ -11,8 +11,12 @@ import (
 	"github.com/throttle/throttle/internal/clock"
 )
 
-// A record that is older than expiry is that of a member which has died or is stopped.
-const expiry = 500 * time.Millisecond
+const (
+	// A record that is older than expiry is that of a member which has died or is stopped.
+	expiry = 500 * time.Millisecond
+	// off is the configured rate of a member that asks for no limit. One with throttle.Unlimited asks for nothing.
+	off throttle.Rate = 1 << 62
+)
 
 // fresh reports whether a record that was written at the given time counts. One from the future is from before the
 // clock was set back.
@@ -23,11 +27,11 @@ func fresh(written int64, now time.Time) bool {
 	return written != 0 && time.Duration(now.UnixNano()-written).Abs() <= expiry
 }
 
-// inUse yields the records of the members that are in use.
-func (f *file) inUse(now time.Time) iter.Seq[*record] {
-	return func(yield func(*record) bool) {
+// fresh yields the records that count. Those of idle members have no configured rate.
+func (f *file) fresh(now time.Time) iter.Seq2[*record, throttle.Rate] {
+	return func(yield func(*record, throttle.Rate) bool) {
 		for i := range f.records {
-			if r := &f.records[i]; fresh(r.written.Load(), now) && r.configured.Load() > 0 && !yield(r) {
+			if r := &f.records[i]; fresh(r.written.Load(), now) && !yield(r, throttle.Rate(r.configured.Load())) {
 				return
 			}
 		}
@@ -36,7 +40,7 @@ func (f *file) inUse(now time.Time) iter.Seq[*record] {
 
 // A census is what the records that are in use add up to.
 type census struct {
-	lowest throttle.Rate // of the configured rates; zero if no member is in use
+	lowest throttle.Rate // of the configured rates; Unlimited if no member in use has one
 	// These leave out the record of the member that counts.
 	others     int
 	busyWeight int64
@@ -44,10 +48,12 @@ type census struct {
 
 // count reads every record once. own may be nil.
 func (f *file) count(now time.Time, own *record) (c census) {
-	for r := range f.inUse(now) {
-		if configured := throttle.Rate(r.configured.Load()); configured > 0 && (c.lowest == 0 || configured < c.lowest) {
-			c.lowest = configured
+	c.lowest = throttle.Unlimited
+	for r, configured := range f.fresh(now) {
+		if configured <= 0 {
+			continue
 		}
+		c.lowest = min(c.lowest, configured)
 		if r != own {
 			c.others++
 			if r.busy.Load() == 1 {
@@ -58,12 +64,28 @@ func (f *file) count(now time.Time, own *record) (c census) {
 	return c
 }
 
-// total returns the rate of all members together, or zero if none is stored and no member is in use.
-func (f *file) total(c census) (rate throttle.Rate, overridden bool) {
-	if stored := f.override.Load(); stored > 0 {
+// total returns the rate of all members together, given the lowest configured one. If there is none, the rate that the
+// bucket last had stays, so that a limit does not end with the member that brought it.
+func (f *file) total(lowest throttle.Rate) (rate throttle.Rate, overridden bool) {
+	stored, last := f.override.Load(), f.bucket.rate.Load()
+	switch {
+	case stored > 0:
 		return throttle.Rate(stored), true
+	case lowest == throttle.Unlimited && last > 0 && last < uncounted:
+		return throttle.Rate(last), false
+	case lowest == off:
+		return throttle.Unlimited, false
 	}
-	return c.lowest, false
+	return lowest, false
+}
+
+// inherit gives f the settings of the file that it replaces, where it has none of its own.
+func (f *file) inherit(old *file) {
+	f.override.CompareAndSwap(0, old.override.Load())
+	f.paused.CompareAndSwap(0, old.paused.Load())
+	if rate := f.bucket.rate.Load(); rate == 0 || rate == uncounted {
+		f.bucket.setRate(rate, old.bucket.rate.Load())
+	}
 }
 
 // A claim is a member's hold on a record. It lasts for as long as the record has the time that the member wrote.
@@ -72,17 +94,22 @@ type claim struct {
 	written int64
 }
 
-// renew keeps the record or, if another member has taken it, finds a new one. If all are taken, record is nil.
-func (c *claim) renew(f *file, now time.Time) {
+// renew keeps the record or, if another member has taken it, finds a new one. If all are taken, it takes one that is idle
+// or has a higher rate than configured, so that the lowest rate is always in the file. Failing that, record is nil.
+func (c *claim) renew(f *file, now time.Time, configured throttle.Rate) {
 	last := c.written
 	c.written = now.UnixNano()
 	if c.record != nil && c.record.written.CompareAndSwap(last, c.written) {
 		return
 	}
-	for i := range f.records {
-		c.record = &f.records[i]
-		if written := c.record.written.Load(); !fresh(written, now) && c.record.written.CompareAndSwap(written, c.written) {
-			return
+	for _, evicting := range []bool{false, true} {
+		for i := range f.records {
+			c.record = &f.records[i]
+			written, its := c.record.written.Load(), throttle.Rate(c.record.configured.Load())
+			yields := evicting && configured > 0 && (its == 0 || its > configured)
+			if (yields || !fresh(written, now)) && c.record.written.CompareAndSwap(written, c.written) {
+				return
+			}
 		}
 	}
 	c.record = nil
@@ -97,29 +124,44 @@ func (c *claim) release() {
 	c.record = nil
 }
 
-func (r *record) setName(name string) {
-	var padded [maxName]byte
-	copy(padded[:], name)
-	for i := range r.name {
-		r.name[i].Store(binary.LittleEndian.Uint64(padded[8*i:]))
-	}
+// pack returns the first eight bytes of text as a word, with the first byte lowest.
+func pack(text string) uint64 {
+	var padded [8]byte
+	copy(padded[:], text)
+	return binary.LittleEndian.Uint64(padded[:])
 }
 
-// member returns the record as Inspect shows it. Another process wrote the name, so it may hold anything.
-func (r *record) member() Member {
-	var name []byte
-	for i := range r.name {
-		name = binary.LittleEndian.AppendUint64(name, r.name[i].Load())
+// unpack returns the text in words. Another process wrote them, so they may hold anything.
+func unpack(words ...uint64) string {
+	var text []byte
+	for _, word := range words {
+		text = binary.LittleEndian.AppendUint64(text, word)
 	}
-	printable := func(c rune) rune {
+	return strings.Map(func(c rune) rune {
 		if unicode.IsPrint(c) {
 			return c
 		}
 		return unicode.ReplacementChar
+	}, strings.TrimRight(string(text), "\x00"))
+}
+
+func (r *record) setName(name string) {
+	for i := range r.name {
+		r.name[i].Store(pack(name[min(8*i, len(name)):]))
 	}
-	return Member{
-		Name: strings.Map(printable, strings.TrimRight(string(name), "\x00")),
-		PID:  int(r.process.Load()), Weight: int(r.weight.Load()),
-		Rate: throttle.Rate(r.rate.Load()), Bytes: r.bytes.Load(),
+}
+
+// member returns the record as Inspect shows it.
+func (r *record) member(idle bool) Member {
+	var name [len(r.name)]uint64
+	for i := range name {
+		name[i] = r.name[i].Load()
 	}
+	m := Member{Name: unpack(name[:]...), PID: int(r.process.Load()), Weight: int(r.weight.Load()), Bytes: r.bytes.Load()}
+	if idle {
+		m.State = unpack(uint64(r.rate.Load()))
+	} else {
+		m.Rate = throttle.Rate(r.rate.Load())
+	}
+	return m
 }

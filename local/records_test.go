@@ -10,7 +10,7 @@ import (
 func withRival(f *file) {
 	time.Sleep(time.Minute)
 	var rival claim
-	rival.renew(f, time.Now())
+	rival.renew(f, time.Now(), 1)
 	rival.record.configured.Store(1000)
 }
 
@@ -18,10 +18,10 @@ func TestAMemberThatWasStoppedLeavesTheNextOwnerOfItsRecordAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := new(file)
 		var stopped claim
-		stopped.renew(f, time.Now())
+		stopped.renew(f, time.Now(), 1)
 		withRival(f)
 		stopped.release()
-		if rate, _ := f.total(f.count(time.Now(), nil)); rate != 1000 {
+		if rate, _ := f.total(f.count(time.Now(), nil).lowest); rate != 1000 {
 			t.Errorf("the total is %d, want the other member's 1000", rate)
 		}
 	})
@@ -31,7 +31,7 @@ func TestAMemberThatWasStoppedAfterReadingTheClockSeesTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, before := new(file), time.Now()
 		withRival(f)
-		if rate, _ := f.total(f.count(before, nil)); rate != 1000 {
+		if rate, _ := f.total(f.count(before, nil).lowest); rate != 1000 {
 			t.Errorf("the total is %d, want the other member's 1000", rate)
 		}
 	})

@@ -35,6 +35,7 @@ var (
 // starts a comment. Times are local unless a word such as "TZ=Europe/Berlin" names a zone. The text may have 64 KiB.
 //
 // Local time is that of [time.Local], except that on Unix the variable TZ may also hold a POSIX rule such as "JST-9".
+// If TZ is not understood, a timetable that goes by local time is an error.
 func Parse(s string) (*Timetable, error) {
 	t, err := parse(s)
 	if err != nil {
@@ -57,9 +58,7 @@ func parse(s string) (*Timetable, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.zone = named; named == time.Local {
-		t.zone, _ = zone.Local() // a stored timetable still opens where TZ is not understood
-	}
+	t.zone = named
 	if err := units.CheckBareValue(trim(s)); err != nil {
 		return nil, fmt.Errorf("%.80q: %w", trim(s), err)
 	}
@@ -70,6 +69,11 @@ func parse(s string) (*Timetable, error) {
 		return t, err
 	}
 
+	if named == time.Local {
+		if t.zone, err = zone.Local(); err != nil {
+			return nil, err
+		}
+	}
 	written := map[int]string{} // by minute
 	from := 0
 	for _, next := range append(starts, []int{len(s)}) {

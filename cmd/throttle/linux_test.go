@@ -40,7 +40,7 @@ func TestAnInterruptEndsItAtOnce(t *testing.T) {
 }
 
 func TestAClosedPipeEndsItQuietly(t *testing.T) {
-	for _, limit := range []string{"100kB", "100MB"} { // written, and spliced
+	for _, limit := range []string{"100kB", "100MB"} { // small grants, and large ones
 		cmd := command(t, "-L", limit, testkit.File(t, make([]byte, 5<<20)))
 		out := testkit.Must(cmd.StdoutPipe())
 		stderr := background(t, cmd)

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
-	"slices"
 	"strings"
 	_ "time/tzdata" // for timetables on Windows and in bare containers
 
@@ -78,22 +77,5 @@ func run(args []string) error {
 		_, err := fmt.Println("throttle", info.Main.Version)
 		return err
 	}
-	if err := checkNumbers(m, flags); err != nil {
-		return err
-	}
 	return m.Run(flags.Args())
-}
-
-// checkNumbers applies limit.CheckTyped to each flag that the help says takes a limit, a rate, a size or a volume, and
-// to the value of throttle set.
-func checkNumbers(m mode, flags *pflag.FlagSet) (err error) {
-	if _, ok := m.(*limit.SetMode); ok {
-		return limit.CheckTyped("set", strings.Join(flags.Args(), " "))
-	}
-	flags.Visit(func(flag *pflag.Flag) {
-		if kind, _ := pflag.UnquoteUsage(flag); err == nil && slices.Contains([]string{"limit", "rate", "size", "volume"}, kind) {
-			err = limit.CheckTyped("--"+flag.Name, flag.Value.String())
-		}
-	})
-	return err
 }

@@ -56,7 +56,7 @@ func TestCopy(t *testing.T) {
 		"bare number":     {[]string{"-L1000000"}, data, 300 * time.Millisecond},
 		"timetable":       {[]string{"-L", "12:00,1MB 0:00,8Mbit TZ=Asia/Tokyo"}, data, 300 * time.Millisecond},
 		"rate file":       {[]string{"--rate-file", testkit.File(t, []byte("\ufeff\r\n1 MB/s\r\n\r\n"))}, data, 300 * time.Millisecond},
-		"spliced file":    {[]string{"-L10MB", "-s1k", testkit.File(t, data)}, nil, 30 * time.Millisecond},
+		"a large grant":   {[]string{"-L10MB", "-s1k", testkit.File(t, data)}, nil, 30 * time.Millisecond},
 		"no limit":        {nil, data, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -87,57 +87,63 @@ func fails(t *testing.T, cmd *exec.Cmd, cause string) string {
 
 func TestMistakesGetOneLine(t *testing.T) {
 	for cause, args := range map[string][]string{
-		"bits or bytes?":           {"-L", "10mb/s"},
-		"empty":                    {"-L", ""},
-		"missing.bin":              {"missing.bin"},
-		"directory":                {t.TempDir()},
-		"unknown flag":             {"--fast"},
-		"at least 1":               {"--burst", "0"},
-		"1ms to 24h":               {"--period", "0s"},
-		"give one of them":         {"--burst", "1k", "--period", "1s"},
-		"--rate and --rate-file":   {"-L1M", "--rate-file", "x"},
-		`"8:00,2M" repeats`:        {"-L", "08:00,1M 8:00,2M"},
-		"up:down":                  {"-L", "10M:1M"},
-		"--size":                   {"-s", "big"},
-		"missing.txt":              {"--rate-file", "missing.txt"},
-		"it is empty":              {"--rate-file", testkit.File(t, []byte("\r\n"))},
-		"more than one":            {"--rate-file", testkit.File(t, []byte("500\n800\n"))},
-		"not a regular file":       {"--rate-file", t.TempDir()},
-		"nothing to limit":         {"proxy", "-q", "--listen=0", "--to=1", "-L1M", "--up=2M", "--down=2M"},
-		"64 KiB":                   {"--rate-file", testkit.File(t, make([]byte, 1<<20))},
-		"--listen needs":           {"proxy", "--to", "1"},
-		"--to needs":               {"proxy", "--listen", "0", "--to", "localhost"},
-		"--down: ":                 {"proxy", "-q", "--listen", "0", "--to", "1", "--down", "fast"},
-		"--client: ":               {"proxy", "--listen", "0", "--to", "1", "--client", "fast"},
-		"write 500 or 500_000":     {"-L", "500.000"},
-		"--burst: the point":       {"--burst", "64.000"},
-		"--client: the point":      {"proxy", "--client", "1.500"},
-		"--up: the point":          {"proxy", "--up", "08:00,1.500B"},
-		"set: the point":           {"set", "1.500"},
-		`the name "rate"`:          {"--rate-file", testkit.File(t, []byte("rate: 5M\n"))},
-		"for throttle proxy, with": {"--listen", "80", "--to", "81"},
-		"for copying":              {"proxy", "-s", "5"},
-		"before the flags":         {"-L1M", "proxy", "--", "ls"},
-		"write -L 5M":              {"5M"},
-		"quote a limit":            {"-L", "1", "MB/s"},
-		"--buffer-size":            {"-B", "file"},
-		"takes no argument":        {"proxy", "-L", "1", "MB"},
+		"bits or bytes?":                    {"-L", "10mb/s"},
+		"empty":                             {"-L", ""},
+		"missing.bin":                       {"missing.bin"},
+		"directory":                         {t.TempDir()},
+		"unknown flag":                      {"--fast"},
+		"at least 1":                        {"--burst", "0"},
+		"1ms to 24h":                        {"--period", "0s"},
+		"give one of them":                  {"--burst", "1k", "--period", "1s"},
+		"--rate and --rate-file":            {"-L1M", "--rate-file", "x"},
+		`"8:00,2M" repeats`:                 {"-L", "08:00,1M 8:00,2M"},
+		"up:down":                           {"-L", "10M:1M"},
+		"--size":                            {"-s", "big"},
+		"missing.txt":                       {"--rate-file", "missing.txt"},
+		"it is empty":                       {"--rate-file", testkit.File(t, []byte("\r\n"))},
+		"more than one":                     {"--rate-file", testkit.File(t, []byte("500\n800\n"))},
+		"not a regular file":                {"--rate-file", t.TempDir()},
+		"nothing to limit":                  {"proxy", "-q", "--listen=0", "--to=1", "-L1M", "--up=2M", "--down=2M"},
+		"64 KiB":                            {"--rate-file", testkit.File(t, make([]byte, 1<<20))},
+		"--listen needs":                    {"proxy", "--to", "1"},
+		"--to needs":                        {"proxy", "--listen", "0", "--to", "localhost"},
+		"--down: ":                          {"proxy", "-q", "--listen", "0", "--to", "1", "--down", "fast"},
+		"--client: ":                        {"proxy", "--listen", "0", "--to", "1", "--client", "fast"},
+		"write 500 or 500_000":              {"-L", "500.000"},
+		"write 64 or 64_000":                {"--burst", "64.000"},
+		`--client: rate "1.500": the point`: {"proxy", "--listen=0", "--to=1", "--client", "1.500"},
+		`--up: slot "08:00,1.500B"`:         {"proxy", "--listen=0", "--to=1", "--up", "08:00,1.500B"},
+		`: rate "1.500": the point`:         {"set", "1.500"},
+		`the name "rate"`:                   {"--rate-file", testkit.File(t, []byte("rate: 5M\n"))},
+		"for throttle proxy, with":          {"--listen", "80", "--to", "81"},
+		"for copying":                       {"proxy", "-s", "5"},
+		"before the flags":                  {"-L1M", "proxy", "--", "ls"},
+		"write -L 5M":                       {"5M"},
+		"quote a limit":                     {"-L", "1", "MB/s"},
+		"--buffer-size":                     {"-B", "file"},
+		"takes no argument":                 {"proxy", "-L", "1", "MB"},
 	} {
 		fails(t, command(t, args...), cause)
 	}
 }
 
-func TestADoubtfulLimitAppliesWithOneWarning(t *testing.T) {
+func TestADoubtfulLimitIsRefusedAlikeInAFlagAndInAFile(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ flag, value, warning, limit string }{
-		{"-L", "0.0", "means no limit", "limit: off"},
-		{"-L", "1.500M", "write 1.5 or 1_500", "limit: 1.5MiB/s"},
-		{"--rate-file", testkit.File(t, []byte("500.000\n")), "write 500 or 500_000", "limit: 500B/s"},
-		{"--rate-file", testkit.File(t, []byte("0.00\n")), "means no limit", "limit: off"},
+	for text, cause := range map[string]string{
+		"0.0": `write "off"`, "08:00,1M 19:00,0.00": `write "off"`, "1.500M": "write 1.5 or 1_500", "500.000": "write 500 or 500_000",
 	} {
-		if _, got := outputs(t, command(t, "-f", c.flag, c.value)); strings.Count(got, c.warning) != 1 || !strings.Contains(got, c.limit) {
-			t.Errorf("%s %s: it said %q, want %q and %q", c.flag, c.value, got, c.warning, c.limit)
-		}
+		fails(t, command(t, "-L", text), cause)
+		fails(t, command(t, "--rate-file", testkit.File(t, []byte(text+" # why\r\n"))), cause)
+	}
+}
+
+func TestOnlyAFlagOfPvMayBeGivenTwice(t *testing.T) {
+	t.Parallel()
+	for _, flag := range []string{"--share", "--rate-file", "--redis", "--key", "--cap", "--quota-file"} {
+		fails(t, command(t, flag, "a", flag, "b"), flag+" is given twice")
+	}
+	if _, said := outputs(t, command(t, "-ff", "--no-shaping", "--no-shaping", "-L1k", "-L2k")); !strings.Contains(said, "limit: 2KiB/s") {
+		t.Errorf("it said %q", said)
 	}
 }
 
@@ -220,6 +226,8 @@ func TestARateFileSteersARunningCopy(t *testing.T) {
 	testkit.Eventually(t, "bytes arrive", func() bool { return out.String() != "" })
 	set("")
 	stderr.await(t, "empty")
+	set("0.0")
+	stderr.await(t, "zero")
 	set("10mb")
 	stderr.await(t, "bits or bytes")
 	testkit.OK(os.Remove(path))
@@ -227,7 +235,7 @@ func TestARateFileSteersARunningCopy(t *testing.T) {
 	before := len(out.String())
 	time.Sleep(4 * pollEvery)
 	testkit.Within(t, "bytes at the rate that was kept", len(out.String())-before, 1, 60_000)
-	testkit.Near(t, "warnings", strings.Count(stderr.String(), "keeping the current limit\n"), 3, 0)
+	testkit.Near(t, "warnings", strings.Count(stderr.String(), "keeping the current limit\n"), 4, 0)
 
 	set("0:00,off 12:00,1GB")
 	if err := cmd.Wait(); err != nil || out.String() != string(data) {

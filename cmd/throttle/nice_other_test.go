@@ -2,22 +2,9 @@
 
 package main
 
-import (
-	"strings"
-	"testing"
-	"time"
+import "testing"
 
-	"github.com/throttle/throttle/internal/test/testkit"
-)
-
-func TestNiceSaysOnceThatItHasNoEffectAndKeepsTheLimit(t *testing.T) {
+func TestNiceIsRefusedWhereItWouldHaveNoEffect(t *testing.T) {
 	t.Parallel()
-	const warning = "--nice has no effect"
-	addr, stderr := startProxy(t, serve(t, echoAtEnd), "--nice", "-L", "1MB")
-	for range 2 {
-		took := testkit.Timed(func() { roundTrip(t, addr, testkit.Data(350_000)) })
-		testkit.Within(t, "time", took, 500*time.Millisecond, time.Minute)
-	}
-	stderr.await(t, warning)
-	testkit.Near(t, "warnings", strings.Count(stderr.String(), warning), 1, 0)
+	fails(t, command(t, "proxy", "-q", "--listen=0", "--to=1", "--nice"), "--nice does not work here")
 }

@@ -119,14 +119,14 @@ func TestMistakesWithAQuota(t *testing.T) {
 	with := func(more ...string) []string { return append(flags[:len(flags):len(flags)], more...) }
 	for cause, args := range map[string][]string{
 		"needs both --quota":           {"--quota", "1GB/day"},
-		"a size and a period":          with("--quota", "1GB"),
-		"decimal mark or a separator":  with("--quota", "500.000/day"),
+		"a size and a period":          {"--quota", "1GB", "--quota-file", path},
+		"decimal mark or a separator":  {"--quota", "500.000/day", "--quota-file", path},
 		"takes wait, fail or a rate":   with("--after-quota", "stop"),
 		"may mean to stop":             with("--after-quota", "0"),
 		"-l counts lines":              with("-l"),
-		"is not a throttle quota file": with("--quota-file", testkit.File(t, nil)),
-		"but a throttle share file":    with("-L", "1M", "--share", path+"2", "--quota-file", path+"2"),
-		"make its directory first":     with("--quota-file", filepath.Join(path, "isp")),
+		"is not a throttle quota file": {"--quota", "1GB/day", "--quota-file", testkit.File(t, nil)},
+		"but a throttle quota file":    {"--share", path + "2", "--quota", "1GB/day", "--quota-file", path + "2"},
+		"make its directory first":     {"--quota", "1GB/day", "--quota-file", filepath.Join(path, "isp")},
 		syscall.ENOENT.Error():         {"set", "--quota-file", path},
 		"only shows the count":         {"set", "--quota-file", path, "reset"},
 	} {

@@ -5,8 +5,10 @@ package main
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -32,15 +34,16 @@ func TestSetPrintsTheState(t *testing.T) {
 	t.Parallel()
 	addr := redistest.Start(t).Addr
 	const unused = "no rate stored; 0 nodes in use\n"
-	if got, want := set(t, addr), "copies:     "+unused+"proxy up:   "+unused+"proxy down: "+unused; got != want {
+	if got, want := set(t, addr), "copies and proxy up: "+unused+"proxy down: "+unused; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	const stored = "proxy up:   2MB/s (16.0 Mbit/s), stored by throttle set; 0 nodes in use\n"
-	if got := set(t, addr, "--up", "2MB"); !strings.HasPrefix(got, stored) || !strings.Contains(got, "no node uses the key") {
+	const stored = "copies and proxy up: 2MB/s (16.0 Mbit/s), stored by throttle set; 0 nodes in use\n"
+	if got := set(t, addr, "--up", "2MB"); !strings.HasPrefix(got, stored) || !strings.Contains(got, "no node uses") {
 		t.Errorf("got %q, want %q and a warning", got, stored)
 	}
+	set(t, addr, "reset")
 	background(t, command(t, "--redis", addr, "--key", "k", "-L", "1kB", "/dev/zero"))
-	const used = "copies:     1kB/s (8.00 kbit/s), the lowest configured rate of the nodes; paused until resume; 1 node in use\n"
+	const used = "copies and proxy up: 1kB/s (8.00 kbit/s), the lowest configured rate of the nodes; paused until resume; 1 node in use\n"
 	testkit.Eventually(t, used, func() bool {
 		got := set(t, addr, "pause")
 		return strings.HasPrefix(got, used) && !strings.Contains(got, "no node")
@@ -175,7 +178,7 @@ func TestALimitOfLinesIsNotCalledBytesWhileRedisIsAway(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	server.Kill()
-	cmd := command(t, "-l", "--redis", server.Addr, "--key", "k", "-L", "1000", testkit.File(t, []byte("a\nb\n")))
+	cmd := command(t, "-l", "--redis", server.Addr, "--key", "k", "-L", "1000", "--fallback", "100", testkit.File(t, []byte("a\nb\n")))
 	if stdout, stderr := outputs(t, cmd); stdout != "a\nb\n" || !strings.Contains(stderr, "going on alone at 100 lines/s") {
 		t.Errorf("got %q, and %q", stdout, stderr)
 	}
@@ -193,7 +196,7 @@ func TestASharedLimitWorksWithoutSHA1OverAUnixSocket(t *testing.T) {
 		stdout, stderr := outputs(t, cmd)
 		return stdout + stderr
 	}
-	if got := run("set", "3MB"); !strings.Contains(got, "These are separate totals") {
+	if got := run("set", "3MB"); !strings.Contains(got, "proxy down: 3MB/s") {
 		t.Errorf("set printed %q", got)
 	}
 	if got := run("--fallback=1", testkit.File(t, []byte("the data"))); !strings.HasPrefix(got, "the data") {
@@ -209,7 +212,7 @@ func TestNodesWithDifferentLimitsAreAllWarned(t *testing.T) {
 		logs = append(logs, background(t, command(t, "-q", "--redis", addr, "--key", "k", "-L", limit, "/dev/zero")))
 	}
 	for _, stderr := range logs {
-		stderr.await(t, `"k" for copies: its nodes have different limits, from 1kB/s .* to 10kB/s`)
+		stderr.await(t, `"k" for copies and proxy up: its nodes have different limits, from 1kB/s .* to 10kB/s`)
 	}
 	testkit.Eventually(t, "set shows it", func() bool { return strings.Contains(set(t, addr), "differ up to 10kB/s") })
 }
@@ -226,7 +229,7 @@ func TestARateFromSetOutlivesARestartOfRedis(t *testing.T) {
 	server.Kill()
 	testkit.OK(server.Restart())
 	stderr.await(t, "Redis has lost what throttle set stored; going on with the limit 1kB/s")
-	if got := set(t, server.Addr); !strings.HasPrefix(got, "copies:     1kB/s (8.00 kbit/s), stored") {
+	if got := set(t, server.Addr); !strings.HasPrefix(got, "copies and proxy up: 1kB/s (8.00 kbit/s), stored") {
 		t.Errorf("set printed %q", got)
 	}
 }
@@ -243,6 +246,123 @@ func TestASharedLimitWithoutAnyRateSaysSo(t *testing.T) {
 	}
 	expect(1)
 	expect(0, "-L", "off")
+	expect(0, "--cap", "1MB")
 	set(t, addr, "off")
 	expect(0)
+}
+
+func TestAJobDoesNotStartWithoutRedisUnlessItHasAFallback(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	server.Kill()
+	for _, args := range [][]string{{testkit.File(t, []byte("x"))}, {"proxy", "-q", "--listen=0", "--to=1"}} {
+		fails(t, command(t, append(args, "-L1MB", "--redis", server.Addr, "--key", "k")...), "--fallback")
+	}
+}
+
+func TestAPauseOutlivesARestartOfRedis(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	set(t, server.Addr, "100kB")
+	set(t, server.Addr, "pause")
+	var out transcript
+	cmd := command(t, "--redis", server.Addr, "--key", "k", "-L10MB", testkit.File(t, []byte("x")))
+	cmd.Stdout = &out
+	stderr := background(t, cmd)
+	stderr.await(t, "is paused")
+	server.Kill()
+	testkit.OK(server.Restart())
+	stderr.await(t, "Redis has lost what throttle set stored; going on with the limit paused")
+	if got := set(t, server.Addr); !strings.Contains(got, "100kB/s (800 kbit/s), stored by throttle set; paused") || out.String() != "" {
+		t.Errorf("set printed %q, and the copy %q", got, &out)
+	}
+}
+
+func TestWhatWasStoredForUploadsIsCarriedOver(t *testing.T) {
+	t.Parallel()
+	addr := redistest.Start(t).Addr
+	client := redis.NewClient(&redis.Options{Addr: addr})
+	defer func() { testkit.OK(client.Close()) }()
+	testkit.OK(client.HSet(t.Context(), "k:up", "version", 1, "rate", 5000, "paused", 1).Err())
+	testkit.OK(client.HSet(t.Context(), "k", "version", 1, "rate", 9000).Err())
+	_, stderr := startProxy(t, "1", "--redis", addr, "--key", "k")
+	if got := testkit.Must(client.HMGet(t.Context(), "k", "rate", "paused").Result()); got[0] != "5000" || got[1] != "1" {
+		t.Errorf("the key has %v, and the proxy said %q", got, stderr)
+	}
+	set(t, addr, "resume")
+	set(t, addr, "reset")
+	if got := set(t, addr); !strings.HasPrefix(got, "copies and proxy up: no rate stored; 0 nodes") {
+		t.Errorf("set printed %q", got)
+	}
+}
+
+func TestLinesAndBytesDoNotShareAKey(t *testing.T) {
+	t.Parallel()
+	addr := redistest.Start(t).Addr
+	job := func(flags string) *exec.Cmd {
+		return command(t, flags, "--redis", addr, "--key", "k", testkit.File(t, []byte("x\n")))
+	}
+	outputs(t, job("-L1MB"))
+	fails(t, job("-lL5"), `the key "k" counts bytes`)
+	if got := set(t, addr); !strings.Contains(got, "up: 1MB/s") {
+		t.Errorf("set printed %q", got)
+	}
+	set(t, addr, "reset")
+	outputs(t, job("-lL100"))
+	fails(t, job("-L1MB"), `the key "k" counts lines`)
+}
+
+// withEachSharing runs test with the flags of a new share file, and with those of a new Redis key.
+func withEachSharing(t *testing.T, test func(t *testing.T, with func(args ...string) *exec.Cmd)) {
+	t.Parallel()
+	for name, flags := range map[string]func(*testing.T) []string{
+		"a file": func(t *testing.T) []string { return []string{"--share", filepath.Join(t.TempDir(), "uplink")} },
+		"Redis":  func(t *testing.T) []string { return []string{"--redis", redistest.Start(t).Addr, "--key", "k"} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			flags := flags(t)
+			test(t, func(args ...string) *exec.Cmd { return command(t, append(args, flags...)...) })
+		})
+	}
+}
+
+// takes checks that a job needs at least so long to copy 300 kB, and returns what it said.
+func takes(t *testing.T, least time.Duration, cmd *exec.Cmd) (said string) {
+	t.Helper()
+	cmd.Stdin = bytes.NewReader(make([]byte, 300_000))
+	testkit.Within(t, fmt.Sprint(cmd.Args[1:]), testkit.Timed(func() { _, said = outputs(t, cmd) }), least, 30*time.Second)
+	return said
+}
+
+func TestALimitOutlastsTheJobThatBroughtIt(t *testing.T) {
+	withEachSharing(t, func(t *testing.T, with func(...string) *exec.Cmd) {
+		outputs(t, with("-L500kB")) // it moves nothing, so it is never in use
+		takes(t, 400*time.Millisecond, with())
+		for _, lift := range [][]string{{"-L", "off"}, {"-L", "00:00,off"}, {"set", "reset"}} {
+			outputs(t, with("-L1"))
+			outputs(t, with(lift...))
+			takes(t, 0, with())
+		}
+	})
+}
+
+func TestACapHoldsOnlyItsOwnJob(t *testing.T) {
+	withEachSharing(t, func(t *testing.T, with func(...string) *exec.Cmd) {
+		outputs(t, with("set", "100MB"))
+		slow := with("--cap", "1kB")
+		slow.Stdin = testkit.Zeros{}
+		background(t, slow)
+		takes(t, 500*time.Millisecond, with("--cap", "500kB"))
+		if said := takes(t, 0, with("-L1kB")); strings.Count(said, "applies in place of this job's 1kB/s") != 1 {
+			t.Errorf("under a higher stored rate, it said %q", said)
+		}
+	})
+}
+
+func TestACopyAndAnUploadHaveOneTotal(t *testing.T) {
+	withEachSharing(t, func(t *testing.T, with func(...string) *exec.Cmd) {
+		outputs(t, with("-L500kB"))
+		takes(t, 400*time.Millisecond, with("proxy", "--stdio", "--to", serve(t, echoAtEnd)))
+	})
 }

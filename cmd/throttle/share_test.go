@@ -1,8 +1,10 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"path/filepath"
 	"regexp"
@@ -38,10 +40,10 @@ func TestCopiesAndProxiesShareAFile(t *testing.T) {
 	go func() { _, _ = io.Copy(io.Discard, c) }()
 
 	row := func(name string, weight int, rate string) string {
-		return fmt.Sprintf(`  %s +\d+ +%d +%s\S*kB/s +\S+B\n`, name, weight, rate)
+		return fmt.Sprintf(`  %s +\d+ +%d +%s\S*kB/s +\S+B +busy\n`, name, weight, rate)
 	}
 	share := []string{"--share", path}
-	setUntil(t, `copies and proxy up: 400kB/s .*2 nodes in use\n  NAME +PROCESS +WEIGHT +RATE +BYTES\n`, share...)
+	setUntil(t, `copies and proxy up: 400kB/s .*2 nodes in use\n  NAME +PROCESS +WEIGHT +RATE +BYTES +STATE\n`, share...)
 	setUntil(t, row("dump\ufffd", 3, `(2[789]|3[012])\d`), share...)
 	setUntil(t, `(?s)proxy down: 800kB/s .*`+row("relay", 1, `[78]\d\d`), share...)
 	warnings.await(t, "different limits, from 400kB/s")
@@ -63,6 +65,7 @@ func TestMistakesWithAShare(t *testing.T) {
 		"weight 0 is out of range":     {"--share", path, "--weight", "0"},
 		"--share and --redis":          {"--share", path, "--redis", "localhost:1"},
 		"--burst and --share":          {"--share", path, "--burst", "1M"},
+		"-l counts lines":              {"--share", path, "-l"},
 		"nothing has used":             {"set", "--share", path},
 		"--share FILE, or both":        {"set", "1MB"},
 		"--stdio relays one":           {"proxy", "--stdio", "--listen", "0", "--to", "1"},
@@ -73,4 +76,42 @@ func TestMistakesWithAShare(t *testing.T) {
 	if _, stderr := outputs(t, command(t, "--share", path, text)); !strings.Contains(stderr, "nothing is limited") {
 		t.Errorf("with no rate it says %q", stderr)
 	}
+}
+
+func TestSetListsEveryJobWithItsState(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	path, count := filepath.Join(dir, "uplink"), filepath.Join(dir, "count")
+	for name, flags := range map[string][]string{
+		"a": {"-L1kB"}, "b": {"-Lpause"}, "c": {"--quota", "10B/month", "--quota-file", count}, "d": nil,
+	} {
+		cmd := command(t, append(flags, "--share", path, "-N", name)...)
+		if cmd.Stdin = (testkit.Zeros{}); flags == nil {
+			cmd.Stdin, _ = newPipe(t)
+		}
+		background(t, cmd)
+	}
+	both := []string{"set", "--share", path, "--quota-file", count}
+	want := map[string]string{"a": "busy", "b": "paused", "c": "waiting for its quota", "d": "idle"}
+	testkit.Eventually(t, "the JSON has every job", func() bool {
+		time.Sleep(100 * time.Millisecond)
+		var state struct {
+			Totals []struct {
+				Rate int64
+				Jobs []struct{ Name, State string }
+			}
+			Quota struct{ Used, Allowed int64 }
+		}
+		out, err := command(t, append(both, "--json")...).Output()
+		if err != nil {
+			return false // the files are yet to be made
+		}
+		testkit.OK(json.Unmarshal(out, &state))
+		got := map[string]string{}
+		for _, job := range state.Totals[0].Jobs {
+			got[job.Name] = job.State
+		}
+		return maps.Equal(got, want) && state.Totals[0].Rate == 1000 && state.Quota.Used == 10 && state.Quota.Allowed == 10
+	})
+	setUntil(t, `(?s)2kB/s.*4 nodes, of which 1 in use.*waiting for its quota\n.*quota: 10B of 10B used`, append(both[1:], "2kB")...)
 }

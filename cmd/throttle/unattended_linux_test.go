@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"syscall"
@@ -103,34 +102,18 @@ func TestATimetableGoesByTheZoneOfTheEnvironment(t *testing.T) {
 	// The slot for 2MB holds for two hours around the present time in Japan, and so not at the present time in UTC.
 	japan := time.Now().In(time.FixedZone("", 9*3600))
 	table := japan.Add(-time.Hour).Format("15:04") + ",2MB " + japan.Add(time.Hour).Format("15:04") + ",1MB"
-	for _, c := range []struct {
-		tz, limit, want string
-		warnings        int
-	}{
-		{"JST-9", table, "limit: 2MB/s", 0},
-		{"Asia/Tokio", table, "limit: 1MB/s", 1},
-		{"Asia/Tokio", "tz=Asia/Tokyo " + table, "limit: 2MB/s", 0},
-		{"Asia/Tokio", "3MB", "limit: 3MB/s", 0},
+	for _, c := range []struct{ tz, limit, want string }{
+		{"JST-9", table, "limit: 2MB/s"},
+		{"Asia/Tokio", "tz=Asia/Tokyo " + table, "limit: 2MB/s"},
+		{"Asia/Tokio", "3MB", "limit: 3MB/s"},
 	} {
 		cmd := command(t, "-fL", c.limit)
 		cmd.Env = append(os.Environ(), "TZ="+c.tz)
-		if _, got := outputs(t, cmd); !strings.Contains(got, c.want) || strings.Count(got, "goes by UTC") != c.warnings {
-			t.Errorf("TZ=%s, -L %q: it said %q, want %s and %d warnings", c.tz, c.limit, got, c.want, c.warnings)
+		if _, got := outputs(t, cmd); !strings.Contains(got, c.want) {
+			t.Errorf("TZ=%s, -L %q: it said %q, want %s", c.tz, c.limit, got, c.want)
 		}
 	}
-}
-
-func TestWithoutSplicingThePipeHoldsACopy(t *testing.T) {
-	t.Parallel()
-	data := testkit.Data(32 << 10)
-	path := testkit.File(t, data)
-	r, w := newPipe(t)
-	cmd := command(t, "-C", path)
-	cmd.Stdout = w
-	testkit.OK(cmd.Run())
-	testkit.OK(w.Close())
-	testkit.OK(exec.Command("dd", "if=/dev/zero", "of="+path, "bs=32k", "count=1", "conv=notrunc").Run())
-	if got := testkit.Must(io.ReadAll(r)); string(got) != string(data) {
-		t.Error("the reader saw what was written to the file later")
-	}
+	cmd := command(t, "-L", table)
+	cmd.Env = []string{"TZ=Asia/Tokio"}
+	fails(t, cmd, "not a known time zone")
 }

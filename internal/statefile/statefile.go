@@ -61,6 +61,10 @@ type File[T any] struct {
 // Open maps the file at path. If there is none, it creates one with the given permissions, whose words are zero until
 // fill, which may be nil, has set them. It never changes a file that it refuses.
 func (f *Format[T]) Open(path string, perm fs.FileMode, fill func(*T)) (*File[T], error) {
+	if !atomicsAreShared() {
+		return nil, fmt.Errorf("processes cannot share a file on this %s processor, which lacks 64-bit atomic operations: %w",
+			runtime.GOARCH, errors.ErrUnsupported)
+	}
 	if path == "" {
 		return nil, errors.New("the path is empty; name a file")
 	}

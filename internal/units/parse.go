@@ -2,6 +2,7 @@
 package units
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -29,6 +30,9 @@ var (
 	slotPattern      = regexp.MustCompile(`(?i)\d:\d\d ?,|^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b.*,|\bTZ ?=`)
 	commaInNumber    = regexp.MustCompile(`(?:^|\d), ?\d`)
 	groupedPattern   = regexp.MustCompile(`^\+? ?\d+(?:\.\d+\.|['’])\d`)
+	thousandsPattern = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
+	prefixPattern    = regexp.MustCompile(`(?i)^(?:[kmgt]|p(?:[^es]|e[^r]|$))`)
+	commentPattern   = regexp.MustCompile(`#[^\r\n]*`)
 	twoValuesPattern = regexp.MustCompile(`(?i)[a-z] \d`)
 	// A name is followed by a colon or an equals sign, as in YAML, JSON, TOML and shell scripts, or is a flag.
 	namePattern = regexp.MustCompile(`(?i)^[{ "']*([a-z][\w .-]*?)["']? ?[:=](?:[^/]|$)|^(--?[a-z][a-z-]*)[ =\d]`)
@@ -52,6 +56,9 @@ func Tidy(s string) string {
 	return strings.Join(strings.Fields(lineBetweenDigits.ReplaceAllString(s, "$1;$2")), " ")
 }
 
+// StripComments returns s without the text from each # to the end of its line.
+func StripComments(s string) string { return commentPattern.ReplaceAllString(s, "") }
+
 // CheckBareValue returns an error if tidy text has a name before its value, or quotes around it.
 func CheckBareValue(s string) error {
 	if m := namePattern.FindStringSubmatch(s); m != nil && !keywordPattern.MatchString(m[1]) {
@@ -71,19 +78,20 @@ func ParseRate(s string) (int64, error) {
 	return quantity{name: "rate", per: "/s", ifZero: `write "off" for no limit`}.parse(s)
 }
 
-// meansNoLimit reports whether s is a word for it, or a zero with no unit.
+// meansNoLimit reports whether s is a word for it, or a zero with no unit. A zero with a point is not, because a script
+// prints that for a rate which is too small for its format.
 func meansNoLimit(s string) bool {
 	value, unit, ok := cutNumber(s)
-	return ok && value.Sign() == 0 && unit == "" || strings.EqualFold(s, "off") || strings.EqualFold(s, "unlimited")
+	return ok && value.Sign() == 0 && unit == "" && !strings.Contains(s, ".") || strings.EqualFold(s, "off") || strings.EqualFold(s, "unlimited")
 }
 
-// IsBare reports whether s is a number other than zero with no unit.
+// IsBare reports whether s is a number other than zero with no unit, and with no point that may be a separator.
 func IsBare(s string) bool {
 	if len(s) > maxLen {
 		return false
 	}
 	value, unit, ok := cutNumber(s)
-	return ok && value.Sign() != 0 && unit == ""
+	return ok && value.Sign() != 0 && unit == "" && checkPoint(strings.Trim(s, "+ "), "") == nil
 }
 
 // cutNumber splits tidy text into the number that it starts with and the rest.
@@ -144,8 +152,9 @@ func (q quantity) bytes(s string) (int64, error) {
 	case !isNumber:
 		return 0, fmt.Errorf("it is not a number; write something like 10MB%s", q.per)
 	}
-	scale, err := q.unit(strings.Trim(strings.TrimSuffix(s, unit), "+ "), unit)
-	if err != nil {
+	number := strings.Trim(strings.TrimSuffix(s, unit), "+ ")
+	scale, err := q.unit(number, unit)
+	if err := cmp.Or(err, checkPoint(number, unit)); err != nil {
 		return 0, err
 	}
 	value.Mul(value, scale)
@@ -159,6 +168,21 @@ func (q quantity) bytes(s string) (int64, error) {
 		return 0, fmt.Errorf("it is too large; the most is 9223PB%s", q.per)
 	}
 	return whole.Int64(), nil
+}
+
+// checkPoint returns an error if the point in a number may separate thousands, as it does in much of Europe. Nobody
+// means thousandths of a byte. Before a prefix three decimals are common, but a last zero is needless.
+func checkPoint(number, unit string) error {
+	hasPrefix := prefixPattern.MatchString(unit)
+	if !thousandsPattern.MatchString(number) || hasPrefix && !strings.HasSuffix(number, "0") {
+		return nil
+	}
+	asDecimal, _, _ := strings.Cut(number, ".")
+	if hasPrefix {
+		asDecimal = strings.TrimSuffix(strings.TrimRight(number, "0"), ".")
+	}
+	return fmt.Errorf("the point in %s may be a decimal mark or a separator; write %s or %s",
+		number, asDecimal, strings.Replace(number, ".", "_", 1))
 }
 
 // unit returns the bytes in one of the unit that follows number.

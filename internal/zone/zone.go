@@ -22,7 +22,7 @@ func local(system *time.Location, tz string) (*time.Location, error) {
 	if zone, ok := fromRule(tz); ok {
 		return zone, nil
 	}
-	return system, fmt.Errorf("TZ=%.80q in the environment is not a known time zone", tz)
+	return system, fmt.Errorf("TZ=%.80q in the environment is not a known time zone; write a name such as Asia/Tokyo", tz)
 }
 
 // fromRule has package time read a POSIX rule, which it does only in the footer of a TZif file (RFC 8536).

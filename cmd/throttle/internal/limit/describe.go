@@ -6,7 +6,6 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
-	"github.com/throttle/throttle/internal/facts"
 )
 
 // describe shows a limit in bytes and in bits, so that a mix-up of the two is seen at once.
@@ -38,12 +37,12 @@ func (f *Flags) State() string {
 	var parts []string
 	for _, set := range f.started {
 		for _, name := range set.names {
-			lim := set.limiters[name]
-			rate := throttle.Rate(facts.Of(lim).State().KnownRate)
-			if n, ok := lim.(node); ok {
-				name, rate = name+" for all nodes", n.shared.Rate()
+			l := set.limits[name]
+			rate := l.Rate()
+			if l.shared != nil {
+				name, rate = name+" for all nodes", l.shared.limiter.Rate()
 			}
-			parts = append(parts, name+": "+describeLimit(rate, IsPaused(lim), f.CountsLines))
+			parts = append(parts, name+": "+describeLimit(rate, l.IsPaused(), f.CountsLines))
 		}
 	}
 	if f.nice != nil {

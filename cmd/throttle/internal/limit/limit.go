@@ -1,225 +1,128 @@
-// Package limit turns the command's flags into running limiters, which follow a timetable, a rate file or a limit
-// shared through a file or Redis. It also holds throttle set, which changes a shared limit.
 package limit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
-	"strings"
-	"syscall"
+	"io/fs"
+	"sync/atomic"
 	"time"
 
-	"github.com/spf13/pflag"
-
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/bucket"
-	"github.com/throttle/throttle/cmd/throttle/internal/console"
-	"github.com/throttle/throttle/internal/units"
-	"github.com/throttle/throttle/period"
-	"github.com/throttle/throttle/timetable"
+	"github.com/throttle/throttle/internal/facts"
+	"github.com/throttle/throttle/quota"
 )
 
-// Flags are the flags that copying and the proxy have in common.
-type Flags struct {
-	Quiet       bool   // show only warnings and errors, as -q asks
-	CountsLines bool   // the limit is in lines, as -l asks
-	Name        string // of this process, in the table of throttle set
+// A Limit is all that holds one direction of a job: its own rate, a total that it shares, and a quota. SetRate and Pause
+// are for the job's own -L or rate file, so they never undo what an operator has set for all.
+type Limit struct {
+	throttle.Limiter // the chain of the parts
 
-	flags                 *pflag.FlagSet
-	rate, rateFile, burst string
-	period                time.Duration
-	noShaping, wantsNice  bool
-	share                 string
-	weight                int
-	quota                 quotaFlags
-	redisFlags
-	fallback  string
-	announcer *announcer
-	pause     reportedPause
-	file      *rateFile     // nil without --rate-file
-	started   []limitSet    // for State
-	nice      *niceLimiters // nil without --nice
+	own     ownLimiter    // under a shared total, it has only the ceiling and the job's own pause
+	ceiling throttle.Rate // of --cap
+	shared  *sharedLimit  // or nil
+	volume  *volume       // or nil
+	refusal atomic.Pointer[error]
 }
 
-// Define adds the flags to a set.
-func (f *Flags) Define(flags *pflag.FlagSet) {
-	f.flags = flags
-	flags.StringVarP(&f.rate, "rate", "L", "off", "the `limit`: a rate or a timetable")
-	flags.StringVar(&f.rateFile, "rate-file", "", "read the limit from a `file`, and follow its changes")
-	flags.StringVar(&f.burst, "burst", "", "the `size` that may go at once (default 50 ms of the rate)")
-	flags.DurationVar(&f.period, "period", 0, "send one budget each period, as Hadoop does")
-	flags.StringVar(&f.share, "share", "", shareUsage)
-	flags.IntVar(&f.weight, "weight", 1, "the `weight` of this process in a limit that is shared with --share")
-	f.defineRedis(flags)
-	flags.StringVar(&f.fallback, "fallback", "", "the `rate` until Redis is first reached (default a tenth of the limit)")
-	f.quota.define(flags)
-	flags.BoolVar(&f.noShaping, "no-shaping", false, "leave socket buffers and the writeback of files to the kernel")
-	flags.BoolVarP(&f.Quiet, "quiet", "q", false, "show only warnings and errors")
-}
-
-// Options returns the options of every wrapper.
-func (f *Flags) Options() []throttle.Option {
-	if f.noShaping {
-		return nil
-	}
-	return []throttle.Option{throttle.WithShaping()}
-}
-
-// Control is the Control function of every dialer and listener. On loopback it keeps the usual first window: there is
-// no link to protect, and a server that closes early loses whatever part of its reply did not fit.
-func (f *Flags) Control(network, address string, c syscall.RawConn) error {
-	if a, err := netip.ParseAddrPort(address); f.noShaping || err == nil && a.Addr().IsLoopback() {
-		return nil
-	}
-	return throttle.ShapingControl(network, address, c)
-}
-
-// parseLimit reads a rate, in which a bare number is bytes as in pv, or a timetable.
-func parseLimit(text string) (*timetable.Timetable, error) {
-	if rate, err := throttle.ParseRate(text); err == nil {
-		text = rate.String()
-	}
-	table, err := timetable.Parse(text)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	warnOfZone(table)
-	return table, nil
-}
-
-// A plan is the present timetable, and the later ones that a rate file brings.
-type plan struct {
-	table   *timetable.Timetable
-	changes <-chan *timetable.Timetable
-}
-
-func (f *Flags) plan() (plan, error) {
-	if err := exclusive(f.flags, "rate", "rate-file"); err != nil {
-		return plan{}, err
-	}
-	if f.flags.Changed("rate-file") {
-		f.file = &rateFile{path: f.rateFile, changes: make(chan *timetable.Timetable)}
-		return f.file.watch()
-	}
-	table, err := parseLimit(f.rate)
-	return plan{table: table}, err
-}
-
-// A Limiter is one that a timetable can steer.
-type Limiter interface {
+// An ownLimiter is a *bucket.Limiter or a *period.Limiter.
+type ownLimiter interface {
 	throttle.Limiter
-	timetable.Target
+	SetRate(throttle.Rate) error
 	Pause()
 	Resume()
 	Stats() throttle.Stats
 }
 
-func (f *Flags) newLimiter(rate throttle.Rate, name string) (Limiter, error) {
-	if err := exclusive(f.flags, "burst", "period", "share", "redis"); err != nil {
-		return nil, err
+// link makes the chain, once the parts are set.
+func (l *Limit) link() {
+	l.Limiter = l.own
+	if l.shared != nil {
+		l.Limiter = throttle.Chain(l.Limiter, l.shared.limiter)
 	}
-	if err := cmp.Or(exclusive(f.flags, "share", "key"), exclusive(f.flags, "share", "fallback")); err != nil {
-		return nil, err
-	}
-	switch {
-	case f.flags.Changed("share") || f.flags.Changed("weight"):
-		return f.newMember(rate, name)
-	case f.flags.Changed("redis") || f.flags.Changed("key") || f.flags.Changed("fallback"):
-		return f.newRedisNode(rate, name)
-	case f.flags.Changed("period"):
-		return period.New(rate, period.WithPeriod(f.period))
-	case f.flags.Changed("burst"):
-		burst, err := units.ParseSize(f.burst)
-		if err != nil {
-			return nil, fmt.Errorf("--burst: %w", err)
-		}
-		return bucket.New(rate, bucket.WithBurst(burst))
-	}
-	return bucket.New(rate)
-}
-
-// start makes a limiter for each name, and has them all follow p for as long as the program runs.
-func (f *Flags) start(p plan, names ...string) (map[string]Limiter, error) {
-	rate, paused := p.table.At(time.Now())
-	all := limitSet{names, map[string]Limiter{}, f.announcer}
-	for _, name := range names {
-		lim, err := f.newLimiter(cmp.Or(rate, throttle.Unlimited), name)
-		if err != nil {
-			return nil, err
-		}
-		all.limiters[name] = lim
-	}
-	if paused {
-		all.Pause()
-	} else if err := all.SetRate(rate); err != nil {
-		return nil, err
-	}
-	f.started = append(f.started, all)
-	go p.steer(all)
-	return all.limiters, nil
-}
-
-// steer applies each timetable to target until the next one comes. It never returns.
-func (p plan) steer(target timetable.Target) {
-	table := p.table
-	for {
-		ctx, cancel := context.WithCancel(context.Background())
-		next := make(chan *timetable.Timetable, 1)
-		go func() {
-			next <- <-p.changes
-			cancel()
-		}()
-		err := table.Apply(ctx, target)
-		if ctx.Err() == nil {
-			console.Warn(err)
-		}
-		table = <-next
+	if l.volume != nil {
+		l.Limiter = throttle.Chain(l.Limiter, l.volume.Limiter)
 	}
 }
 
-// A limitSet is the limiters that follow one plan, as a timetable.Target whose changes are announced.
-type limitSet struct {
-	names     []string
-	limiters  map[string]Limiter
-	announcer *announcer
+// Take implements throttle.Limiter.
+func (l *Limit) Take(ctx context.Context, n int) (int, error) {
+	granted, err := l.Limiter.Take(ctx, n)
+	if errors.Is(err, quota.ErrSpent) {
+		l.volume.refused.Store(true)
+	}
+	if err != nil && ctx.Err() == nil && !errors.Is(err, fs.ErrClosed) { // the limiters are closed when the job stops
+		refusal := fmt.Errorf("the limit refused a transfer: %w", err)
+		l.refusal.CompareAndSwap(nil, &refusal)
+	}
+	return granted, err
 }
 
-func (s limitSet) SetRate(rate throttle.Rate) error {
-	for _, name := range s.names {
-		if err := s.limiters[name].SetRate(rate); err != nil {
-			return err
-		}
-		s.announcer.show(name, rate, false)
+// Unwrap lets streams see the rate.
+func (l *Limit) Unwrap() throttle.Limiter { return l.Limiter }
+
+// Refusal returns the first error with which the limit has cut a stream, as a spent quota or a damaged file does, or nil.
+func (l *Limit) Refusal() error {
+	if err := l.refusal.Load(); err != nil {
+		return *err
 	}
 	return nil
 }
 
-func (s limitSet) Pause() {
-	for _, name := range s.names {
-		s.limiters[name].Pause()
-		s.announcer.show(name, 0, true)
+// SetRate implements timetable.Target.
+func (l *Limit) SetRate(rate throttle.Rate) error {
+	if l.shared != nil {
+		return l.shared.configure(rate)
 	}
+	return l.own.SetRate(min(rate, l.ceiling))
 }
 
-func (s limitSet) Resume() {
-	for _, lim := range s.limiters {
-		lim.Resume()
-	}
+// Pause holds only this job.
+func (l *Limit) Pause() { l.own.Pause() }
+
+// Resume ends what Pause began.
+func (l *Limit) Resume() { l.own.Resume() }
+
+// Rate returns the lowest rate of the parts.
+func (l *Limit) Rate() throttle.Rate { return throttle.Rate(facts.Of(l).State().KnownRate) }
+
+func isPaused(lim throttle.Limiter) bool { return facts.Of(lim).State().Paused }
+
+// IsPaused reports whether the job is paused by its own limit, for all nodes, or until its quota resets.
+func (l *Limit) IsPaused() bool { return l.rateIsPaused() || l.volume.holdsUp() }
+
+func (l *Limit) rateIsPaused() bool {
+	return isPaused(l.own) || l.shared != nil && isPaused(l.shared.limiter)
 }
 
-// exclusive returns an error if more than one of the named flags is given.
-func exclusive(flags *pflag.FlagSet, names ...string) error {
-	var given []string
-	for _, name := range names {
-		if flags.Changed(name) {
-			given = append(given, "--"+name)
+// Stats returns the bytes that the job has moved, and how many callers wait.
+func (l *Limit) Stats() throttle.Stats {
+	stats := l.own.Stats()
+	if l.shared != nil {
+		waiting := stats.Waiting
+		stats = l.shared.limiter.Stats()
+		stats.Waiting += waiting
+	}
+	if l.volume.holdsUp() {
+		stats.Waiting++
+	}
+	return stats
+}
+
+// leaveTimeout is how long the end of the program may wait for Redis.
+const leaveTimeout = 2 * time.Second
+
+// Leave gives back what the limits hold of a shared total or of a quota. They must not be used afterwards.
+func Leave(limits ...*Limit) {
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+	defer cancel()
+	for _, l := range limits {
+		if l.volume != nil {
+			l.volume.report() // a short job may end between two reports
+			_ = l.volume.Close()
+		}
+		if l.shared != nil {
+			_ = l.shared.leave(ctx) // if that fails, its share expires
 		}
 	}
-	if len(given) > 1 {
-		return fmt.Errorf("%s do not go together; give one of them", strings.Join(given, " and "))
-	}
-	return nil
 }

@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"sync"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/cmd/throttle/internal/console"
 	"github.com/throttle/throttle/nice"
 )
 
@@ -15,7 +13,6 @@ import (
 // ceilings, however those are set or shared.
 type niceLimiters struct {
 	up, down *nice.Limiter
-	warnOnce sync.Once
 }
 
 // startNice returns nil without --nice.
@@ -28,29 +25,46 @@ func (f *Flags) startNice() (*niceLimiters, error) {
 	}
 	up, upErr := nice.New(throttle.Unlimited)
 	down, downErr := nice.New(throttle.Unlimited)
-	return &niceLimiters{up: up, down: down}, errors.Join(upErr, downErr)
+	return &niceLimiters{up: up, down: down}, errors.Join(upErr, downErr, checkRoundTrips())
+}
+
+// checkRoundTrips fails if the system gives no round trip times, without which a job would not give way. It asks about
+// a connection on loopback.
+func checkRoundTrips() error {
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return fmt.Errorf("--nice: %w", err)
+	}
+	defer func() { _ = ln.Close() }()
+	c, err := net.Dial("tcp", ln.Addr().String())
+	if err != nil {
+		return fmt.Errorf("--nice: %w", err)
+	}
+	defer func() { _ = c.Close() }()
+	probe, err := nice.New(throttle.Unlimited)
+	if err == nil && errors.Is(probe.WatchWrites(c), errors.ErrUnsupported) {
+		return errors.New("--nice does not work here, because this system gives no round trip times; leave it out")
+	}
+	return err
 }
 
 // WatchTarget tells --nice that the connection to a target crosses the link.
 func (t Totals) WatchTarget(c net.Conn) {
 	if t.nice != nil {
-		t.nice.watch(c, t.nice.up, t.nice.down)
+		watch(c, t.nice.up, t.nice.down)
 	}
 }
 
 // WatchClient tells --nice that the connection of a client crosses the link.
 func (t Totals) WatchClient(c net.Conn) {
 	if t.nice != nil {
-		t.nice.watch(c, t.nice.down, t.nice.up)
+		watch(c, t.nice.down, t.nice.up)
 	}
 }
 
-func (n *niceLimiters) watch(c net.Conn, writes, reads *nice.Limiter) {
-	if err := errors.Join(writes.WatchWrites(c), reads.WatchReads(c)); errors.Is(err, errors.ErrUnsupported) {
-		n.warnOnce.Do(func() {
-			console.Warn(errors.New("--nice has no effect, because this system gives no round trip times; only the other limits apply"))
-		})
-	}
+// watch can fail only for a connection that has ended already.
+func watch(c net.Conn, writes, reads *nice.Limiter) {
+	_, _ = writes.WatchWrites(c), reads.WatchReads(c)
 }
 
 func (n *niceLimiters) describe() string {

@@ -1,7 +1,6 @@
 package limit
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
-	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/units"
 	"github.com/throttle/throttle/quota"
 )
@@ -35,6 +33,7 @@ type volume struct {
 
 	// refused is set by a refusal. The count may not show one, since a caller gives back what is too little to use.
 	refused atomic.Bool
+	spent   atomic.Bool // at the last report
 
 	mu                        sync.Mutex
 	warnedPeriod, spentPeriod time.Time // the ends of the periods for which those lines were printed
@@ -87,7 +86,7 @@ func parseAfterQuota(text string, isCopy bool) (*volume, []quota.Option, error) 
 	case rate == throttle.Unlimited && !strings.EqualFold(units.Tidy(text), "unlimited"):
 		return nil, nil, fmt.Errorf("--after-quota %q may mean to stop or to go on; write wait, fail or unlimited", text)
 	}
-	return &volume{then: "going on at " + rate.String()}, []quota.Option{quota.WithRateAfter(rate)}, CheckTyped("--after-quota", text)
+	return &volume{then: "going on at " + rate.String()}, []quota.Option{quota.WithRateAfter(rate)}, nil
 }
 
 // report prints a line when 90% of a period's volume is used, when all of it is, and when it has reset after that.
@@ -98,6 +97,7 @@ func (v *volume) report() {
 	if err != nil {
 		return // Take reports it
 	}
+	v.spent.Store(u.Used >= u.Allowed)
 	if !v.spentPeriod.IsZero() && !v.spentPeriod.Equal(u.Resets) && u.Used < u.Allowed {
 		console.Say("throttle: the quota has reset")
 		v.spentPeriod = time.Time{}
@@ -115,55 +115,12 @@ func (v *volume) report() {
 	}
 }
 
-// holdsUp reports whether callers have to wait for the reset.
-func (v *volume) holdsUp() bool { return v.waits && facts.Of(v.Limiter).State().Blocked }
+// holdsUp reports whether callers have to wait for the reset. It may be called on nil.
+func (v *volume) holdsUp() bool { return v != nil && v.waits && v.spent.Load() }
 
 func describeTime(t time.Time) string { return t.Format("2006-01-02 15:04 MST") }
 
 func describeUsage(u quota.Usage) string {
 	return fmt.Sprintf("%s of %s used, %s left, resets at %s",
 		describeSize(u.Used), describeSize(u.Allowed), describeSize(max(0, u.Allowed-u.Used)), describeTime(u.Resets))
-}
-
-// A metered limiter is a rate with a volume behind it.
-type metered struct {
-	facts.Link
-	rate   Limiter
-	volume *volume
-}
-
-// meter returns lim with v behind it, if there is one.
-func meter(lim Limiter, v *volume) Limiter {
-	if v == nil {
-		return lim
-	}
-	return metered{facts.Of(throttle.Chain(lim, v.Limiter)), lim, v}
-}
-
-// unmeter undoes meter.
-func unmeter(lim Limiter) (Limiter, *volume) {
-	if m, ok := lim.(metered); ok {
-		return m.rate, m.volume
-	}
-	return lim, nil
-}
-
-func (m metered) Take(ctx context.Context, n int) (int, error) {
-	granted, err := m.Link.Take(ctx, n)
-	if errors.Is(err, quota.ErrSpent) {
-		m.volume.refused.Store(true)
-	}
-	return granted, err
-}
-
-func (m metered) SetRate(rate throttle.Rate) error { return m.rate.SetRate(rate) }
-func (m metered) Pause()                           { m.rate.Pause() }
-func (m metered) Resume()                          { m.rate.Resume() }
-
-func (m metered) Stats() throttle.Stats {
-	stats := m.rate.Stats()
-	if m.volume.holdsUp() {
-		stats.Waiting++
-	}
-	return stats
 }

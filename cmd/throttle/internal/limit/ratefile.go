@@ -105,6 +105,5 @@ func (r reading) parse(path string) (*timetable.Timetable, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	warnOfDoubt(path, r.text)
 	return table, nil
 }

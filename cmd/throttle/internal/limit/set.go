@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/cluster"
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
 	"github.com/throttle/throttle/internal/units"
 )
@@ -18,23 +21,19 @@ const setHelp = `Usage: throttle set --share FILE [RATE|pause|resume|reset]
        throttle set --redis URL --key NAME [RATE|pause|resume|reset]
        throttle set --quota-file FILE
 
-Changes a shared limit for every process that uses it, within a second. A rate
-overrides their -L, also after they restart, until reset. A pause lasts until
-resume. It prints the state that results, and without a value only prints the
-state.
+Changes a shared limit for every job that uses it, within a second. A rate
+overrides their -L, also after they restart, until reset. That also removes the
+rate that the last job with -L has left. A pause lasts until resume. It prints
+the state that results, and without a value only prints the state.
 
-A file has two separate totals: one for copies and what the clients of proxies
-send, and one for what those receive. The change is for both, unless --up or
---down is given. The state includes a table of the processes that are busy.
-
-A key has three separate totals: one for all copies, one for what the clients
-of all proxies send, and one for what they receive. Each may use the whole rate
-at the same time. The change is for all three, unless --up or --down is given.
+A file or a key has two separate totals: one for copies and what the clients of
+proxies send, and one for what those receive. The change is for both, unless
+--up or --down is given. For a file, the state lists every job that is running.
 
 %s
 Examples:
   throttle set --share ~/uplink 5MB
-  throttle set --redis localhost --key uplink
+  throttle set --share ~/uplink --quota-file ~/isp.quota --json
   throttle set --redis localhost --key uplink 50MB/s
   throttle set --redis localhost --key uplink reset
 `
@@ -44,7 +43,7 @@ type SetMode struct {
 	flags            *pflag.FlagSet
 	share, quotaFile string
 	redisFlags
-	up, down bool
+	up, down, json bool
 }
 
 // Define adds the mode's flags, and returns its help, in which %s stands for them.
@@ -53,16 +52,14 @@ func (m *SetMode) Define(flags *pflag.FlagSet) string {
 	flags.StringVar(&m.share, "share", "", "the `file` of the shared limit")
 	m.defineRedis(flags)
 	flags.StringVar(&m.quotaFile, "quota-file", "", "show what is used and left of the quota in this `file`, and when it resets")
-	flags.BoolVar(&m.up, "up", false, "change only what the clients of proxies send and, with --share, copies")
-	flags.BoolVar(&m.down, "down", false, "change only what the clients of proxies receive")
+	flags.BoolVar(&m.up, up, false, "change only copies and what the clients of proxies send")
+	flags.BoolVar(&m.down, down, false, "change only what the clients of proxies receive")
+	flags.BoolVar(&m.json, "json", false, "print the state as JSON")
 	return setHelp
 }
 
 // Run makes the change that args name, if any, and prints the state.
 func (m *SetMode) Run(args []string) error {
-	if m.flags.Changed("quota-file") {
-		return m.showQuota(len(args) > 0)
-	}
 	if m.up && m.down && len(args) > 1 {
 		return errors.New("set takes one value; run it once with --up and once with --down")
 	}
@@ -70,66 +67,102 @@ func (m *SetMode) Run(args []string) error {
 	if err := cmp.Or(exclusive(m.flags, "share", "redis"), exclusive(m.flags, "share", "key"), err); err != nil {
 		return err
 	}
-	if m.flags.Changed("share") {
-		return m.runShare(change, len(args) > 0)
+	hasKey := m.flags.Changed("redis") || m.flags.Changed("key")
+	if m.flags.Changed("quota-file") && !hasKey && !m.flags.Changed("share") && (change != nil || m.up || m.down) {
+		return errors.New("--quota-file only shows the count, and a value is for --share or --redis; " +
+			"to change the plan, restart the jobs with a new --quota")
 	}
-	return m.runRedis(change, len(args) > 0)
-}
-
-func (m *SetMode) runRedis(change func(sharedLimiter) error, changes bool) error {
-	var lines strings.Builder
-	nodes, limited := 0, 0
-	for _, direction := range m.directions() {
-		lim, err := m.open(direction, throttle.Unlimited)
-		if err != nil {
+	var r report
+	if m.flags.Changed("quota-file") { // first, so that a mistake in it changes nothing
+		if r.Quota, err = readQuota(m.quotaFile); err != nil {
 			return err
 		}
-		if err := change(lim); err != nil {
-			return err
-		}
-		state, err := lim.Inspect(context.Background())
-		if err != nil {
-			return err
-		}
-		nodes += state.Nodes
-		if state.Rate > 0 && state.Rate < throttle.Unlimited {
-			limited++
-		}
-		shared := sharedState{state.Rate, state.HighestConfigured, state.Overridden, state.Paused, state.Nodes}
-		fmt.Fprintf(&lines, "%-11s %s\n", users[direction]+":", shared)
 	}
-	if limited > 1 {
-		lines.WriteString("These are separate totals: each may use its whole rate at the same time.\n")
+	switch {
+	case m.flags.Changed("share"):
+		err = m.eachTotal(&r, change, m.changeShare)
+	case hasKey || r.Quota == nil:
+		err = m.eachTotal(&r, change, m.changeKey)
 	}
-	if _, err := fmt.Print(lines.String()); err != nil {
+	if err != nil {
 		return err
 	}
-	if nodes == 0 && changes {
-		console.Warn(fmt.Errorf("no node uses the key %q now; check its spelling, "+
-			"unless they are idle or have yet to start", m.key))
+	if err := r.print(m.json); err != nil {
+		return err
+	}
+	if change != nil && r.jobs() == 0 {
+		console.Warn(fmt.Errorf("no node uses %q now; check its spelling, unless they have yet to start", cmp.Or(m.share, m.key)))
 	}
 	return nil
 }
 
-// users names those who use the key of each direction.
-var users = map[string]string{copying: "copies", "up": "proxy up", "down": "proxy down"}
+// A change is what the value of throttle set asks for. It is nil if there is no value.
+type change func(sharedLimiter) error
 
-func (m *SetMode) directions() []string {
-	switch {
-	case m.up && m.down:
-		return []string{"up", "down"}
-	case m.up:
-		return []string{"up"}
-	case m.down:
-		return []string{"down"}
+var errUnused = errors.New("the total has no file")
+
+// eachTotal calls apply for each direction that the flags choose, and adds the result to r.
+func (m *SetMode) eachTotal(r *report, c change, apply func(string, change) (sharedState, error)) error {
+	for _, direction := range []string{up, down} {
+		if m.up != m.down && m.up != (direction == up) {
+			continue
+		}
+		switch state, err := apply(direction, c); {
+		case err == nil:
+			r.add(direction, state)
+		case !errors.Is(err, errUnused):
+			return err
+		}
 	}
-	return []string{copying, "up", "down"}
+	if r.Totals == nil {
+		return fmt.Errorf("--share: nothing has used %q yet; check its spelling", m.share)
+	}
+	return nil
 }
 
-// parseChange returns what the arguments ask for. Without any, that does nothing.
-func parseChange(args []string) (func(sharedLimiter) error, error) {
+// changeShare creates a file only for a change, so that a misspelt path is noticed.
+func (m *SetMode) changeShare(direction string, c change) (sharedState, error) {
+	path := sharePath(m.share, direction)
+	if _, err := os.Lstat(path); c == nil && errors.Is(err, fs.ErrNotExist) {
+		return sharedState{}, errUnused
+	}
+	member, err := openShare(path)
+	if err != nil {
+		return sharedState{}, err
+	}
+	defer func() { _ = member.Close() }()
+	if c != nil {
+		if err := c(member); err != nil {
+			return sharedState{}, err
+		}
+	}
+	return member.Inspect(context.Background())
+}
+
+func (m *SetMode) changeKey(direction string, c change) (sharedState, error) {
+	node, err := m.openTotal(direction)
+	if err != nil {
+		return sharedState{}, err
+	}
+	var uploads *cluster.Limiter
+	if _, err = inspectNode(node); err == nil && direction == up {
+		uploads, err = m.carryOver(node)
+	}
+	for _, each := range []*cluster.Limiter{uploads, node} {
+		if err == nil && each != nil && c != nil {
+			err = c(each)
+		}
+	}
+	if err != nil {
+		return sharedState{}, err
+	}
+	return inspectNode(node)
+}
+
+// parseChange returns what the arguments ask for.
+func parseChange(args []string) (change, error) {
 	if len(args) == 0 {
-		return func(sharedLimiter) error { return nil }, nil
+		return nil, nil
 	}
 	text := units.Tidy(strings.Join(args, " "))
 	switch strings.ToLower(text) {
@@ -142,31 +175,4 @@ func parseChange(args []string) (func(sharedLimiter) error, error) {
 	}
 	rate, err := units.ParseRate(text)
 	return func(lim sharedLimiter) error { return lim.SetRate(throttle.Rate(rate)) }, err
-}
-
-// A sharedState is what a file or Redis holds for one total.
-type sharedState struct {
-	rate, highest      throttle.Rate
-	overridden, paused bool
-	nodes              int
-}
-
-func (s sharedState) String() string {
-	text := "no rate stored"
-	switch {
-	case s.overridden:
-		text = describe(s.rate, false) + ", stored by throttle set"
-	case s.nodes > 0:
-		text = describe(s.rate, false) + ", the lowest configured rate of the nodes"
-	}
-	if s.highest > 0 {
-		text += ", which differ up to " + describe(s.highest, false)
-	}
-	if s.paused {
-		text += "; paused until resume"
-	}
-	if s.nodes == 1 {
-		return text + "; 1 node in use"
-	}
-	return fmt.Sprintf("%s; %d nodes in use", text, s.nodes)
 }

@@ -1,7 +1,6 @@
 package limit
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -10,18 +9,14 @@ import (
 	"github.com/throttle/throttle/quota"
 )
 
-// showQuota is throttle set for --quota-file. It has no plan, so it shows what the file holds.
-func (m *SetMode) showQuota(changes bool) error {
-	if changes || m.flags.NFlag() > 1 {
-		return errors.New("--quota-file only shows the count, and takes no value and no other flag; " +
-			"to change the plan, restart the jobs with a new --quota")
+// readQuota has no plan, so it returns what the file holds.
+func readQuota(path string) (*quotaReport, error) {
+	if _, err := os.Stat(path); err != nil {
+		return nil, fmt.Errorf("--quota-file: %w", err)
 	}
-	if _, err := os.Stat(m.quotaFile); err != nil {
-		return fmt.Errorf("--quota-file: %w", err)
-	}
-	file, err := ledger.Format.Open(m.quotaFile, 0o600, (*ledger.Ledger).Init)
+	file, err := ledger.Format.Open(path, 0o600, (*ledger.Ledger).Init)
 	if err != nil {
-		return fmt.Errorf("--quota-file: %w", err)
+		return nil, fmt.Errorf("--quota-file: %w", err)
 	}
 	defer file.Close()
 	var u quota.Usage
@@ -29,13 +24,5 @@ func (m *SetMode) showQuota(changes bool) error {
 		p := l.Read(time.Now(), func(time.Time) time.Time { return time.Time{} })
 		u = quota.Usage{Used: p.Used, Allowed: l.Allowed(), Resets: p.End}
 	})
-	if err != nil {
-		return err
-	}
-	text := describeUsage(u)
-	if u.Resets.IsZero() {
-		text = fmt.Sprintf("0B of %s used, %[1]s left; nothing has moved in the present period", describeSize(u.Allowed))
-	}
-	_, err = fmt.Println(text)
-	return err
+	return &quotaReport{Used: u.Used, Allowed: u.Allowed, Left: max(0, u.Allowed-u.Used), Resets: u.Resets}, err
 }

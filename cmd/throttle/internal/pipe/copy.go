@@ -16,6 +16,7 @@ import (
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
 	"github.com/throttle/throttle/cmd/throttle/internal/errno"
 	"github.com/throttle/throttle/cmd/throttle/internal/limit"
+	"github.com/throttle/throttle/cmd/throttle/internal/stdio"
 	"github.com/throttle/throttle/internal/units"
 )
 
@@ -38,6 +39,7 @@ Examples:
   tar c photos | throttle -L 20Mbit -s 8G | ssh backup tar x
   throttle -L 'Mon-Fri-08:00,1M 19:00,off' dump.sql | psql
   throttle --share ~/uplink --weight 3 -N dump -L 10MB < dump.sql
+  throttle --share ~/uplink --cap 100kB < log.txt
   throttle --quota 500GB/month --quota-file ~/isp.quota -L 10MB big.tar
   echo 5M > limit; throttle --rate-file limit big > copy & echo pause > limit
 
@@ -78,9 +80,8 @@ func (m *Mode) Run(paths []string) error {
 		return err
 	}
 	out := newOutput(os.Stdout)
-	out.splice = out.splice && !m.noSplice
 	lines := &lineCopier{out: out, stopAt: stopAt}
-	count := out.written.Load
+	count := out.delivered
 	if m.lines {
 		count = lines.written.Load
 	}
@@ -97,7 +98,7 @@ func (m *Mode) Run(paths []string) error {
 	end.atSignal(progress)
 	deferBrokenPipe()
 	go func() {
-		awaitLostReader(lim, readerIsGone)
+		awaitLostReader(lim.Stats, lim.IsPaused, readerIsGone)
 		end.by(endByBrokenPipe)
 	}()
 
@@ -121,6 +122,7 @@ func (m *Mode) Run(paths []string) error {
 		end.by(endByBrokenPipe)
 	}
 	m.limits.CheckPause(lim) // the copy may end within moments of a pause
+	out.ended.Store(true)
 	stop(err == nil)
 	return err
 }
@@ -144,7 +146,7 @@ func (m *Mode) sizes(paths []string) (expected, stopAt int64, err error) {
 }
 
 // startLimiter starts the limiter, and either the announcements of its changes or the warnings of its pauses.
-func (m *Mode) startLimiter(label string) (limit.Limiter, error) {
+func (m *Mode) startLimiter(label string) (*limit.Limit, error) {
 	m.limits.CountsLines, m.limits.Name = m.lines, m.name
 	announce := !m.limits.Quiet && !m.numeric && (m.force || console.IsTerminal(os.Stderr))
 	if announce {
@@ -177,7 +179,7 @@ type byteCopier struct {
 }
 
 func (c *byteCopier) copyFrom(in *os.File) (more bool, err error) {
-	n, err := c.out.ReadFrom(io.LimitReader(in, c.left))
+	n, err := c.out.ReadFrom(io.LimitReader(stdio.Reader(in), c.left))
 	c.left -= n
 	return c.left > 0, err
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
 	"github.com/throttle/throttle/cmd/throttle/internal/limit"
 )
@@ -19,16 +20,16 @@ const (
 	lastLineTimeout = time.Second
 )
 
-// awaitLostReader returns once the reader of the output is gone while lim holds the copy up. Otherwise only the next
+// awaitLostReader returns once the reader of the output is gone while the limit holds the copy up. Otherwise only the next
 // write would find that out, which a pause or a long period may put off for hours.
-func awaitLostReader(lim limit.Limiter, gone func() bool) {
+func awaitLostReader(stats func() throttle.Stats, paused, gone func() bool) {
 	var waited time.Duration
 	for range time.Tick(readerPollEvery) {
-		if lim.Stats().Waiting == 0 || !gone() {
+		if stats().Waiting == 0 || !gone() {
 			waited = 0
 			continue
 		}
-		if waited += readerPollEvery; waited >= longWait || limit.IsPaused(lim) {
+		if waited += readerPollEvery; waited >= longWait || paused() {
 			return
 		}
 	}
@@ -36,7 +37,7 @@ func awaitLostReader(lim limit.Limiter, gone func() bool) {
 
 // An ending is whatever ends the copy first: its input, an error, a signal or the loss of its reader.
 type ending struct {
-	lim  limit.Limiter
+	lim  *limit.Limit
 	once sync.Once
 }
 

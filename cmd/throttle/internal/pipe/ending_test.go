@@ -6,6 +6,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/test/testkit"
 	"github.com/throttle/throttle/period"
 )
@@ -15,6 +16,9 @@ func TestALostReaderIsNoticedOnlyDuringALongWait(t *testing.T) {
 		readerLeaves = 10 * time.Second
 		idleUntil    = time.Minute
 	)
+	isPaused := func(lim throttle.Limiter) func() bool {
+		return func() bool { return facts.Of(lim).State().Paused }
+	}
 	gone := func() func() bool {
 		start := time.Now()
 		return func() bool { return time.Since(start) >= readerLeaves }
@@ -23,12 +27,12 @@ func TestALostReaderIsNoticedOnlyDuringALongWait(t *testing.T) {
 		lim := testkit.Must(bucket.New(1))
 		lim.Pause()
 		go func() { _ = throttle.WaitN(t.Context(), lim, 1) }()
-		testkit.Within(t, "time", testkit.Timed(func() { awaitLostReader(lim, gone()) }), readerLeaves, readerLeaves+time.Second)
+		testkit.Within(t, "time", testkit.Timed(func() { awaitLostReader(lim.Stats, isPaused(lim), gone()) }), readerLeaves, readerLeaves+time.Second)
 	})
 	testkit.Virtual(t, "a long period", func(t *testing.T) {
 		lim := testkit.Must(period.New(1, period.WithPeriod(time.Hour)))
 		go func() { _ = throttle.WaitN(t.Context(), lim, 1e6) }()
-		testkit.Within(t, "time", testkit.Timed(func() { awaitLostReader(lim, gone()) }), readerLeaves, readerLeaves+3*time.Second)
+		testkit.Within(t, "time", testkit.Timed(func() { awaitLostReader(lim.Stats, isPaused(lim), gone()) }), readerLeaves, readerLeaves+3*time.Second)
 	})
 	testkit.Virtual(t, "the wait for one byte, and then an idle input", func(t *testing.T) {
 		lim := testkit.Must(bucket.New(1))
@@ -38,6 +42,6 @@ func TestALostReaderIsNoticedOnlyDuringALongWait(t *testing.T) {
 			lim.Pause()
 			_ = throttle.WaitN(t.Context(), lim, 1)
 		}()
-		testkit.Within(t, "time", testkit.Timed(func() { awaitLostReader(lim, gone()) }), idleUntil, 2*idleUntil)
+		testkit.Within(t, "time", testkit.Timed(func() { awaitLostReader(lim.Stats, isPaused(lim), gone()) }), idleUntil, 2*idleUntil)
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/cmd/throttle/internal/stdio"
 )
 
 // A lineCopier copies with one grant of a limiter for each line. A line is paid for before its first byte goes, so it
@@ -24,9 +25,9 @@ var newline = []byte{'\n'}
 
 // copyFrom copies in until it ends, and reports whether more lines are wanted.
 func (c *lineCopier) copyFrom(in *os.File) (more bool, err error) {
-	buf := make([]byte, 128*throttle.KiB)
+	from, buf := stdio.Reader(in), make([]byte, 128*throttle.KiB)
 	for {
-		n, readErr := in.Read(buf)
+		n, readErr := from.Read(buf)
 		rest, err := c.write(buf[:n])
 		switch {
 		case err != nil:

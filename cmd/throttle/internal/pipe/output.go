@@ -4,29 +4,43 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
+	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/cmd/throttle/internal/stdio"
 	"github.com/throttle/throttle/internal/zerocopy"
 )
 
+// callSize is the most that one call moves. It fits the processor's cache, and lets the count follow a slow reader.
+const callSize = 256 * throttle.KiB
+
 // An output is standard output with a count of what has reached it.
 type output struct {
-	file    *os.File
-	splice  bool // it is a pipe
-	written atomic.Int64
+	file    stdio.File
+	regular bool
+	buffer  []byte // of ReadFrom
 	onWrite func() // called after each write of at least one byte
+
+	written atomic.Int64
+	ended   atomic.Bool // the copy has
+	mu      sync.Mutex
+	read    int64 // the last result of delivered
 }
 
 func newOutput(f *os.File) *output {
-	info, err := f.Stat()
-	return &output{file: f, splice: err == nil && info.Mode()&os.ModeNamedPipe != 0}
+	return &output{file: stdio.File{File: f}, regular: stdio.IsRegular(f)}
 }
 
-func (o *output) Write(p []byte) (int, error) {
-	n, err := o.file.Write(p)
-	o.count(int64(n))
-	return n, err
+func (o *output) Write(p []byte) (written int, err error) {
+	for err == nil && written < len(p) {
+		var n int
+		n, err = o.file.Write(p[written:min(len(p), written+callSize)])
+		written += n
+		o.count(int64(n))
+	}
+	return written, err
 }
 
 func (o *output) count(n int64) {
@@ -36,15 +50,31 @@ func (o *output) count(n int64) {
 	}
 }
 
-// ReadFrom moves one grant. Package os has the kernel do that for a file, but not for a pipe.
-func (o *output) ReadFrom(r io.Reader) (n int64, err error) {
-	if o.splice {
-		n = spliceToPipe(o.file, r)
+// delivered returns the count to show. While the copy runs, that leaves out what waits in a pipe for its reader.
+func (o *output) delivered() int64 {
+	written := o.written.Load()
+	if !o.ended.Load() {
+		written -= unreadInPipe(o.file.File)
 	}
-	// If the splice failed, this fails in the same way, and reports it as a write would.
-	rest, err := o.file.ReadFrom(r)
-	o.count(n + rest)
-	return n + rest, err
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.read = max(o.read, written) // the pipe may hold a part of a write that has yet to be counted
+	return o.read
+}
+
+// ReadFrom moves one grant out of a regular file. Only another regular file gets it without a copy. A pipe or a socket
+// would hold the file's own pages, whose bytes change if the file is written before the reader has caught up.
+func (o *output) ReadFrom(r io.Reader) (int64, error) {
+	if o.regular {
+		n, err := o.file.File.ReadFrom(r)
+		o.count(n)
+		return n, err
+	}
+	if o.buffer == nil {
+		o.buffer = make([]byte, callSize)
+		widenPipe(o.file.File)
+	}
+	return io.CopyBuffer(struct{ io.Writer }{o}, r, o.buffer)
 }
 
 // ZeroCopy implements zerocopy.Forwarder.

@@ -17,9 +17,8 @@ const pvHelp = `As in pv:
   -l                      count and limit lines instead of bytes
   -S                      stop at the size that -s gives
   -I, -w COLUMNS          show the time of day at the end; the width of the bar
-  -C                      copy into a pipe, and do not splice
   --rate-limit            the same as -L
-  -c, -B SIZE, -H ROWS    accepted, and do nothing
+  -c -C, -B SIZE, -H ROWS accepted, and do nothing
 `
 
 // pvFlags are those of pv that work here too.
@@ -27,7 +26,6 @@ type pvFlags struct {
 	show                                    fields
 	name, interval, bufferSize              string
 	wait, force, numeric, stopAtSize, lines bool
-	noSplice                                bool
 	width                                   uint
 }
 
@@ -53,7 +51,7 @@ func (f *pvFlags) definePv(flags *pflag.FlagSet) {
 	pv.BoolVarP(&f.stopAtSize, "stop-at-size", "S", false, "")
 	pv.BoolVarP(&f.lines, "line-mode", "l", false, "")
 	pv.BoolVarP(&f.show.finish, "fineta", "I", false, "")
-	pv.BoolVarP(&f.noSplice, "no-splice", "C", false, "")
+	pv.BoolP("no-splice", "C", false, "")
 	pv.UintVarP(&f.width, "width", "w", 0, "")
 	pv.BoolP("cursor", "c", false, "")
 	pv.UintP("height", "H", 0, "")
@@ -94,10 +92,14 @@ var refusedFlags = []struct{ letter, name, instead string }{
 	{"U", "store-and-forward", "copy to a file first, and then from that"},
 }
 
-// SetFlag is pflag's own way to set a flag, except that it explains the ones that are refused.
+// SetFlag is pflag's own way to set a flag, except that it explains the ones that are refused. Only a flag with one of pv's
+// letters may get a second value, which wins. For any other, that would drop a limit or an address in silence.
 func SetFlag(flags *pflag.FlagSet, flag *pflag.Flag, value string) error {
 	if instead := flag.Annotations[insteadNote]; instead != nil {
 		return fmt.Errorf("pv's -%s (--%s) is not supported: %s", flag.Shorthand, flag.Name, instead[0])
+	}
+	if flag.Changed && flag.Shorthand == "" && flag.NoOptDefVal == "" {
+		return fmt.Errorf("--%s is given twice, and only one can apply", flag.Name)
 	}
 	return flags.Set(flag.Name, value)
 }

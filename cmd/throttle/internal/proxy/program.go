@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,8 +117,8 @@ func (m *Mode) runProgram(args []string) error {
 		console.Warn(fmt.Errorf("%s did not use the proxy, so nothing was limited; "+
 			"it has to honour http_proxy or https_proxy", args[0]))
 	}
-	if refusal := s.totals.Refusal(); refusal != nil {
-		s.reportLoss(fmt.Errorf("the limit refused a transfer: %w", refusal))
+	if refusal := cmp.Or(s.totals.Up.Refusal(), s.totals.Down.Refusal()); refusal != nil {
+		s.reportLoss(refusal)
 	}
 	if s.lost.Load() && state.Success() {
 		return fmt.Errorf("%s succeeded, but not all of its traffic was delivered", args[0])

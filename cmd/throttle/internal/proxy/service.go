@@ -138,12 +138,12 @@ func awaitDescriptors(err error) bool {
 
 // awaitResume waits while both directions are paused, or until ctx ends.
 func (s *service) awaitResume(ctx context.Context) {
-	if !limit.IsPaused(s.totals.Up) || !limit.IsPaused(s.totals.Down) {
+	if !s.totals.Up.IsPaused() || !s.totals.Down.IsPaused() {
 		return
 	}
 	ctx, resumed := context.WithCancel(ctx)
 	defer resumed()
-	for _, total := range []limit.Limiter{s.totals.Up, s.totals.Down} {
+	for _, total := range []*limit.Limit{s.totals.Up, s.totals.Down} {
 		go func() {
 			_, _ = total.Take(ctx, 0)
 			resumed()
@@ -235,7 +235,7 @@ func (s *service) sample() {
 // checkRelays looks once a second for what a relay cannot find out while its calls wait.
 func (s *service) checkRelays() {
 	for range time.Tick(time.Second) {
-		paused := limit.IsPaused(s.totals.Up) || limit.IsPaused(s.totals.Down)
+		paused := s.totals.Up.IsPaused() || s.totals.Down.IsPaused()
 		for _, r := range s.relays() {
 			if paused { // at any other time, a write finds a client that has gone away
 				go r.resetIfClientIsDead()

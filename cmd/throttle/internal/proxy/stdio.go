@@ -16,6 +16,7 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cmd/throttle/internal/errno"
 	"github.com/throttle/throttle/cmd/throttle/internal/limit"
+	"github.com/throttle/throttle/cmd/throttle/internal/stdio"
 	"github.com/throttle/throttle/internal/shape"
 )
 
@@ -101,7 +102,8 @@ func (r *stdioRelay) run(signals <-chan os.Signal) (cause os.Signal, err error) 
 
 // send copies standard input to the target, and half-closes that.
 func (r *stdioRelay) send() {
-	_, err := throttle.NewWriter(r.target, r.up, r.opts...).ReadFrom(os.Stdin)
+	// A File keeps sendfile out, whose bytes would change if the input were overwritten before the target has read them.
+	_, err := throttle.NewWriter(r.target, r.up, r.opts...).ReadFrom(stdio.File{File: os.Stdin})
 	if err == nil {
 		flushOnClose(r.target)
 		err = r.target.CloseWrite()
@@ -119,7 +121,7 @@ func (r *stdioRelay) send() {
 
 // receive copies what the target sends to standard output, and closes that.
 func (r *stdioRelay) receive() error {
-	if _, err := throttle.NewWriter(os.Stdout, r.down, r.opts...).ReadFrom(r.target); err != nil {
+	if _, err := throttle.NewWriter(stdio.File{File: os.Stdout}, r.down, r.opts...).ReadFrom(r.target); err != nil {
 		resetOnClose(r.target)
 		if errno.IsBrokenPipe(err) {
 			return errNoReader

@@ -27,7 +27,7 @@ func localWindow(limit int64) int { return int(min(max(0, limit-leastLead)/4, ma
 func (s *service) sizeSegments() {
 	const largest = 32767 // that the kernel accepts
 	if s.loopback != nil {
-		window := localWindow(facts.Of(s.totals.Up).State().KnownRate)
+		window := localWindow(int64(s.totals.Up.Rate()))
 		limitSegments(s.loopback, min(max(segmentSize, window/firstSegments), largest))
 	}
 }

@@ -1,0 +1,10 @@
+//go:build !linux
+
+package pipe
+
+import "os"
+
+func widenPipe(*os.File) {}
+
+// unreadInPipe returns zero, which is near enough for a pipe that was not widened.
+func unreadInPipe(*os.File) int64 { return 0 }
