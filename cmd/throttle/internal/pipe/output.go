@@ -35,8 +35,11 @@ func newOutput(f *os.File) *output {
 
 func (o *output) Write(p []byte) (written int, err error) {
 	for err == nil && written < len(p) {
-		var n int
-		n, err = o.file.Write(p[written:min(len(p), written+callSize)])
+		part := p[written:min(len(p), written+callSize)]
+		n := writeNow(o.file.File, part)
+		if n == 0 {
+			n, err = o.file.Write(part)
+		}
 		written += n
 		o.count(int64(n))
 	}
@@ -74,7 +77,22 @@ func (o *output) ReadFrom(r io.Reader) (int64, error) {
 		o.buffer = make([]byte, callSize)
 		widenPipe(o.file.File)
 	}
+	if grant, ok := r.(*io.LimitedReader); ok {
+		if f, ok := grant.R.(*os.File); ok {
+			grant.R = quickFile{f}
+		}
+	}
 	return io.CopyBuffer(struct{ io.Writer }{o}, r, o.buffer)
+}
+
+// A quickFile reads what is in the page cache with readNow.
+type quickFile struct{ file *os.File }
+
+func (q quickFile) Read(p []byte) (int, error) {
+	if n := readNow(q.file, p); n > 0 {
+		return n, nil
+	}
+	return q.file.Read(p)
 }
 
 // ZeroCopy implements zerocopy.Forwarder.

@@ -2,6 +2,7 @@ package pipe
 
 import (
 	"os"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -22,4 +23,20 @@ func unreadInPipe(f *os.File) (unread int64) {
 		})
 	}
 	return unread
+}
+
+// readNow and writeNow move what they can without waiting, which may be nothing. The caller does the rest with an
+// ordinary call, which also reports any failure. An ordinary call has the runtime look every 20 µs whether it blocks.
+func readNow(f *os.File, p []byte) int  { return moveNow(unix.SYS_PREADV2, f, p) }
+func writeNow(f *os.File, p []byte) int { return moveNow(unix.SYS_PWRITEV2, f, p) }
+
+func moveNow(trap uintptr, f *os.File, p []byte) int {
+	const presentOffset = ^uintptr(0)
+	part := unix.Iovec{Base: unsafe.SliceData(p)}
+	part.SetLen(len(p))
+	n, _, errno := unix.RawSyscall6(trap, f.Fd(), uintptr(unsafe.Pointer(&part)), 1, presentOffset, presentOffset, unix.RWF_NOWAIT)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
 }
