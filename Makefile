@@ -1,54 +1,31 @@
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 OLDEST_GO = go$(shell go list -m -f '{{.GoVersion}}')
 NEWEST_GO := go1.27.5
-PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-# Many tests mostly wait for real sockets and processes, so more of them run at once than there are cores.
-OVERLAP := -p 6 -parallel 8
-
-.PHONY: test test-plain test-race-short test-interop test-race test-oldest test-newest test-failover floor test-386 test-windows \
+.PHONY: test plain race-short interop test-race test-oldest test-newest test-failover floor test-386 test-windows \
 	test-arm64 lint cross api-check soak fuzz bench bench-wire plots plot-wire dist
 
-# go test links without debug information, which is quicker if the compiler wrote none. The flag is in the environment
-# so that it also reaches the build of the command, which its tests start.
-NO_DWARF := GOFLAGS="-gcflags=all=-dwarf=false $$(go env GOFLAGS)"
-# Without cgo, as in make dist, programs link and start sooner.
-PLAIN := $(NO_DWARF) CGO_ENABLED=0
-# Go has a second build of the race detector for processors with AVX2, which links and runs faster.
-RACE := $(NO_DWARF) $(shell grep -qsw avx2 /proc/cpuinfo && echo GOAMD64=v3)
-
 test:
-	scripts/with-redis $(MAKE) --no-print-directory -j 3 test-plain test-race-short test-interop
+	scripts/with-redis $(MAKE) --no-print-directory -j 3 plain race-short interop
 
-# Simulations switch between goroutines all the time, which costs least on one thread.
-test-plain:
-	$(PLAIN) go test -cpu 1 $(OVERLAP) ./...
+# The three parts of test, which run at the same time.
+plain race-short:
+	scripts/test $@
 
-# Linking costs more than most tests, so this leaves out the packages whose tests start no goroutine of ours, the
-# examples, and cmd/throttle itself, whose tests drive a binary that is built without the detector.
-NOT_CONCURRENT := /internal/(amount|callsize|errno|ledger|shape|stream|units|zone|test/soak)$$|/examples/|/cmd/throttle$$
-# By default the detector sleeps for a second at exit, and maps new pages in place of clearing a large buffer's state.
-test-race-short test-interop: export GORACE := atexit_sleep_ms=0 clear_shadow_mmap_threshold=100000000
-test-race-short:
-	$(RACE) go test -race -short -cpu 1 $(OVERLAP) $$(go list ./... | grep -Ev '$(NOT_CONCURRENT)')
+interop:
+	scripts/test plain-interop
+	scripts/test race-short-interop
 
-test-interop:
-	$(PLAIN) go -C interop test -cpu 1 $(OVERLAP) .
-	$(RACE) go -C interop test -race -short -cpu 1 $(OVERLAP) .
-
-# Only this runs interop/multiplexed, which links gRPC and quic-go and waits for keep-alive pings, and
-# interop/settings, which links viper and koanf.
 test-race:
-	$(RACE) scripts/with-redis go test -race $(OVERLAP) ./...
-	$(RACE) go -C interop test -race $(OVERLAP) ./...
+	scripts/with-redis scripts/test race
 
 test-oldest:
-	GOTOOLCHAIN=$(OLDEST_GO) scripts/with-redis $(MAKE) --no-print-directory test-plain
-	GOTOOLCHAIN=$(OLDEST_GO) $(PLAIN) go -C interop test -cpu 1 $(OVERLAP) .
+	GOTOOLCHAIN=$(OLDEST_GO) scripts/with-redis scripts/test plain
+	GOTOOLCHAIN=$(OLDEST_GO) scripts/test plain-interop
 
 test-newest:
-	GOTOOLCHAIN=$(NEWEST_GO) scripts/with-redis scripts/with-newest $(MAKE) --no-print-directory test-plain
-	GOTOOLCHAIN=$(NEWEST_GO) $(PLAIN) go -C interop test -cpu 1 $(OVERLAP) .
+	GOTOOLCHAIN=$(NEWEST_GO) scripts/with-redis scripts/with-newest scripts/test plain
+	GOTOOLCHAIN=$(NEWEST_GO) scripts/test plain-interop
 
 test-failover:
 	scripts/with-redis go test -count=1 -v -run Failover ./cluster -failover
@@ -58,16 +35,14 @@ floor:
 	scripts/drop-in
 
 test-386:
-	GOARCH=386 $(PLAIN) scripts/with-redis go test -cpu 1 $(OVERLAP) $$(go list ./... | grep -v -e /cmd/ -e /examples/)
+	GOARCH=386 scripts/with-redis scripts/test library
 
-# An emulator is several times slower, so fewer tests run at once. To run a part: make test-windows ARGS='-v ./local'
-EMULATED = go test -cpu 1 -p 2 -parallel 4 -timeout 30m $(or $(ARGS),./...)
-
+# To run a part: make test-windows ARGS='-v ./local'
 test-windows:
-	scripts/with-wine $(EMULATED)
+	scripts/with-wine scripts/test emulated $(or $(ARGS),./...)
 
 test-arm64:
-	scripts/with-redis scripts/with-qemu $(EMULATED)
+	scripts/with-redis scripts/with-qemu scripts/test emulated $(or $(ARGS),./...)
 
 lint:
 	$(GOLANGCI_LINT) run ./...
@@ -86,13 +61,7 @@ soak:
 	go test -race -count=1 -v -timeout 15m ./internal/test/soak -soak 4m
 
 fuzz:
-	go test -run '^$$' -fuzz FuzzParseRate -fuzztime 1m .
-	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m ./timetable
-	go test -run '^$$' -fuzz FuzzFile -fuzztime 1m ./local
-	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m ./quota
-	go test -run '^$$' -fuzz FuzzFile -fuzztime 1m ./quota
-	go test -run '^$$' -fuzz FuzzRequest -fuzztime 1m ./cmd/throttle/internal/http1
-	go test -run '^$$' -fuzz FuzzResponse -fuzztime 1m ./cmd/throttle/internal/http1
+	scripts/fuzz 1m
 
 # To run a part: make bench ARGS='calls sftp'
 bench:
@@ -112,6 +81,4 @@ plot-wire:
 	data=$$(go -C bench run ./wire -plot nice) && echo "$$data" | go -C bench run ./plot nice ../docs/nice.png
 
 dist:
-	scripts/with-newest sh -ec 'for p in $(PLATFORMS); do \
-		CGO_ENABLED=0 GOOS=$${p%/*} GOARCH=$${p#*/} go build -trimpath -ldflags=-s -o dist/$${p%/*}-$${p#*/}/ ./cmd/throttle; \
-	done'
+	scripts/with-newest scripts/dist

@@ -1,9 +1,13 @@
 package throttle
 
 import (
+	"cmp"
+	"context"
 	"slices"
+	"time"
 
-	"github.com/throttle/throttle/internal/chain"
+	"github.com/throttle/throttle/internal/callsize"
+	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 )
 
@@ -21,8 +25,121 @@ func Chain(narrowestFirst ...Limiter) Limiter {
 		case rest == nil:
 			rest = lim
 		default:
-			rest = chain.New(facts.Of(lim), facts.Of(rest))
+			c := &chain{first: facts.Of(lim), rest: facts.Of(rest)}
+			c.path, rest = c.first.Path().And(c.rest.Path()), c
 		}
 	}
 	return orUnlimited(rest)
+}
+
+// A chain has two links, of which either may be a chain.
+type chain struct {
+	first, rest facts.Link
+	path        *facts.Path
+}
+
+func (c *chain) Take(ctx context.Context, n int) (int, error) {
+	n = max(n, 0)
+	for {
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		granted, err := facts.Take(ctx, c.first.Limiter, n)
+		if err != nil {
+			return granted, err
+		}
+		granted, valid, err := c.takeRest(ctx, granted)
+		if valid || err != nil {
+			return granted, err
+		}
+	}
+}
+
+// takeRest asks the second link for up to n bytes, which the first has granted. If the result is not valid, both links
+// have been refunded, and unless there is an error the caller starts again.
+func (c *chain) takeRest(ctx context.Context, n int) (granted int, valid bool, err error) {
+	first := holdGrant(c.first, n)
+	defer first.release()
+	if first.needsTimeLimit() {
+		return c.takeRestAfterOutside(ctx, first)
+	}
+	granted, err = facts.Take(ctx, c.rest.Limiter, n)
+	return first.settle(c.rest, granted, err)
+}
+
+// takeRestAfterOutside is takeRest where the first link is a limiter from outside this module. That cannot count how
+// much its callers hold, so it gets its grant back if the second link takes longer than facts.HoldTime.
+func (c *chain) takeRestAfterOutside(ctx context.Context, first heldGrant) (granted int, valid bool, err error) {
+	n := first.n
+	refund := clock.AfterFunc(facts.HoldTime, func() { c.first.Refund(n) })
+	granted, err = facts.Take(ctx, c.rest.Limiter, n)
+	switch {
+	case refund.Stop():
+		return first.settle(c.rest, granted, err)
+	case err != nil:
+		return 0, false, err
+	}
+	return c.retakeFirst(ctx, granted)
+}
+
+// retakeFirst asks the first link for up to n bytes, which the second has granted. Starting again instead would never
+// end if each wait for the second link is longer than facts.HoldTime.
+func (c *chain) retakeFirst(ctx context.Context, n int) (granted int, valid bool, err error) {
+	rest := holdGrant(c.rest, n)
+	defer rest.release()
+	granted, err = facts.Take(ctx, c.first.Limiter, n)
+	return rest.settle(c.first, granted, err)
+}
+
+func (c *chain) Charge(n int) {
+	c.first.Charge(n)
+	c.rest.Charge(n)
+}
+
+func (c *chain) Refund(n int) {
+	c.first.Refund(n)
+	c.rest.Refund(n)
+}
+
+func (c *chain) Chunk() int         { return min(c.first.Chunk(), c.rest.Chunk()) }
+func (c *chain) State() facts.State { return c.first.State().And(c.rest.State()) }
+func (c *chain) Path() *facts.Path  { return c.path }
+
+func (c *chain) Walk(visit func(facts.Member) bool) bool {
+	return c.first.Walk(visit) && c.rest.Walk(visit)
+}
+
+// Memory prefers the later link, since a total outlives the limit of one transfer.
+func (c *chain) Memory() *callsize.Memory { return cmp.Or(c.rest.Memory(), c.first.Memory()) }
+
+func (c *chain) Credit(d time.Duration) {
+	c.first.Credit(d)
+	c.rest.Credit(d)
+}
+
+func (c *chain) Hold(n int) bool {
+	if !c.first.Hold(n) {
+		return false
+	}
+	if !c.rest.Hold(n) {
+		c.first.Release(n)
+		return false
+	}
+	return true
+}
+
+func (c *chain) Release(n int) {
+	c.first.Release(n)
+	c.rest.Release(n)
+}
+
+func (c *chain) Reclaim(n int) bool {
+	if !c.first.Reclaim(n) {
+		return false
+	}
+	if !c.rest.Reclaim(n) {
+		c.first.Refund(n)
+		return false
+	}
+	return true
 }

@@ -7,40 +7,15 @@ import (
 	"net"
 	"os"
 	"runtime"
-	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
+	"github.com/throttle/throttle/internal/test/streamtest"
 	"github.com/throttle/throttle/internal/test/testkit"
-	"github.com/throttle/throttle/internal/zerocopy"
 )
-
-func openFile(t *testing.T, data []byte) *os.File {
-	f := testkit.Must(os.OpenFile(testkit.File(t, data), os.O_RDWR, 0))
-	t.Cleanup(func() { _ = f.Close() })
-	return f
-}
-
-// A kernel is a destination that counts what it is handed in the form that sendfile and splice need.
-type kernel struct {
-	bytes.Buffer
-	handed int64
-}
-
-func (k *kernel) ZeroCopy() *zerocopy.Sink { return zerocopy.NewSink(k) }
-
-func (k *kernel) ReadFrom(r io.Reader) (int64, error) {
-	n, err := k.Buffer.ReadFrom(r)
-	if lr, ok := r.(*io.LimitedReader); ok {
-		if _, ok := lr.R.(syscall.Conn); ok {
-			k.handed += n
-		}
-	}
-	return n, err
-}
 
 func TestAFileIsHandedToTheKernel(t *testing.T) {
 	testkit.Simulation(t)
@@ -55,17 +30,17 @@ func TestAFileIsHandedToTheKernel(t *testing.T) {
 			"past ends": {func(f *os.File) io.Reader { return io.LimitReader(f, throttle.GB) }, 5 * throttle.MB},
 		} {
 			testkit.Virtual(t, way+"/"+name, func(t *testing.T) {
-				var dst kernel
-				f, lim, want := openFile(t, data), newBucket(10*throttle.MB), data[throttle.MB:c.end]
+				var dst streamtest.Kernel
+				f, lim, want := streamtest.OpenFile(t, data), newBucket(10*throttle.MB), data[throttle.MB:c.end]
 				testkit.Must(f.Seek(throttle.MB, io.SeekStart))
 				took := testkit.Timed(func() {
-					testkit.Near(t, "count", testkit.Must(copiers[way](&dst, c.source(f), lim)), int64(len(want)), 0)
+					testkit.Near(t, "count", testkit.Must(streamtest.Copiers[way](&dst, c.source(f), lim)), int64(len(want)), 0)
 				})
 				if !bytes.Equal(dst.Bytes(), want) {
 					t.Error("the bytes differ")
 				}
 				testkit.Near(t, "time", took, time.Duration(len(want))*100, 0)
-				testkit.Near(t, "bytes handed over", dst.handed, int64(len(want)), 0)
+				testkit.Near(t, "bytes handed over", dst.Handed, int64(len(want)), 0)
 				testkit.Near(t, "offset", testkit.Must(f.Seek(0, io.SeekCurrent)), int64(c.end), 0)
 			})
 		}
@@ -75,9 +50,9 @@ func TestAFileIsHandedToTheKernel(t *testing.T) {
 func TestAFileThatChangesIsPaidForAsItIsCopied(t *testing.T) {
 	for _, size := range []int64{150_000, 3_000_001} {
 		synctest.Test(t, func(t *testing.T) {
-			f, lim := openFile(t, testkit.Data(throttle.MB)), newBucket(10*throttle.MB)
+			f, lim := streamtest.OpenFile(t, testkit.Data(throttle.MB)), newBucket(10*throttle.MB)
 			time.AfterFunc(15*time.Millisecond, func() { testkit.OK(f.Truncate(size)) })
-			testkit.Near(t, "count", testkit.Must(io.Copy(throttle.NewWriter(new(kernel), lim), f)), size, 0)
+			testkit.Near(t, "count", testkit.Must(io.Copy(throttle.NewWriter(new(streamtest.Kernel), lim), f)), size, 0)
 			testkit.Near(t, "bytes paid", lim.Stats().Bytes, size, 0)
 		})
 	}
@@ -85,10 +60,10 @@ func TestAFileThatChangesIsPaidForAsItIsCopied(t *testing.T) {
 
 func TestCloseEndsAFileCopyWithTheTrueCount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var dst kernel
+		var dst streamtest.Kernel
 		w := throttle.NewWriter(&dst, newBucket(10*throttle.MB))
 		time.AfterFunc(25*time.Millisecond, func() { testkit.OK(w.Close()) })
-		if n, err := io.Copy(w, openFile(t, testkit.Data(throttle.MB))); n != 200_000 || dst.Len() != 200_000 || !errors.Is(err, net.ErrClosed) {
+		if n, err := io.Copy(w, streamtest.OpenFile(t, testkit.Data(throttle.MB))); n != 200_000 || dst.Len() != 200_000 || !errors.Is(err, net.ErrClosed) {
 			t.Errorf("Copy = %d, %v, and %d arrived", n, err, dst.Len())
 		}
 	})
@@ -103,9 +78,9 @@ func TestCopiesBetweenFilesAndSockets(t *testing.T) {
 		testkit.Must(io.Copy(dst, src))
 		testkit.OK(dst.CloseWrite())
 	}
-	go relay(throttle.NewConn(in, nil, limits[0]), openFile(t, data))
+	go relay(throttle.NewConn(in, nil, limits[0]), streamtest.OpenFile(t, data))
 	go relay(throttle.NewConn(b, nil, limits[2]), throttle.NewConn(a, limits[1], nil))
-	result := openFile(t, nil)
+	result := streamtest.OpenFile(t, nil)
 	testkit.Must(io.Copy(throttle.NewWriter(result, limits[3]), out))
 	if !bytes.Equal(testkit.Must(os.ReadFile(result.Name())), data) {
 		t.Error("the bytes differ")
@@ -118,7 +93,7 @@ func TestCopiesBetweenFilesAndSockets(t *testing.T) {
 func TestAnIdleSocketHoldsNoGrant(t *testing.T) {
 	near, far := testkit.TCPPair(t)
 	lim := newBucket(50 * throttle.MB)
-	var dst kernel
+	var dst streamtest.Kernel
 	done := make(chan int64)
 	go func() { done <- testkit.Must(io.Copy(throttle.NewWriter(&dst, lim), near)) }()
 	testkit.Must(far.Write(testkit.Data(4 * throttle.MB)))
@@ -127,7 +102,7 @@ func TestAnIdleSocketHoldsNoGrant(t *testing.T) {
 	testkit.Near(t, "bytes paid while idle", lim.Stats().Bytes, 4*throttle.MB, 0)
 	testkit.OK(far.Close())
 	testkit.Near(t, "count", <-done, 4*throttle.MB, 0)
-	if runtime.GOOS == "linux" && dst.handed == 0 {
+	if runtime.GOOS == "linux" && dst.Handed == 0 {
 		t.Error("nothing was handed to the kernel")
 	}
 }
@@ -177,7 +152,7 @@ func (s shouting) Read(p []byte) (int, error) {
 
 func TestATypeThatEmbedsAFileIsReadThroughItsOwnRead(t *testing.T) {
 	near, far := testkit.TCPPair(t)
-	src := throttle.NewReader(shouting{openFile(t, bytes.Repeat([]byte("a"), throttle.MB))}, nil)
+	src := throttle.NewReader(shouting{streamtest.OpenFile(t, bytes.Repeat([]byte("a"), throttle.MB))}, nil)
 	go func() {
 		testkit.Must(io.Copy(near, src))
 		testkit.OK(near.Close())

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/facts"
-	"github.com/throttle/throttle/internal/turn"
 )
 
 // A Limiter decides when bytes may move. Its methods are safe for concurrent use. Wherever this module takes a Limiter,
@@ -17,14 +16,14 @@ import (
 //
 //	Unwrap() throttle.Limiter
 //
-// which returns the inner one. [WithShaping], [Chain] and package fair then read the rate, the pauses and the debts of
+// which returns the inner one. [StateOf], [WithShaping], [Chain] and package fair then read the rate, the pauses and the debts of
 // the inner limiter, and make no call of the wrapper to find them out. Every byte still goes through the wrapper's
 // Take, Charge and Refund. Unwrap may be called often, so it should be quick, and always return the same limiter. A
 // result of nil, or a cycle, counts as having no such method.
 //
 // Leave Unwrap out if the inner limiter does not speak for the wrapper: if the wrapper scales the bytes, replaces its
 // inner limiter, or has pauses or debts of its own. A limiter without Unwrap is not shaped, its rate is guessed from
-// its Chunk, and fair.Keyed examines it now and then with a Take of nothing, whose context ends if the call would wait.
+// its Chunk, and fair.Keyed keeps its key until that has been unused for ten minutes.
 //
 // Any wrapper passes on the context of Take, or one derived from it, because its values describe the caller.
 type Limiter interface {
@@ -38,15 +37,26 @@ type Limiter interface {
 	// Charge records, without waiting, bytes that moved without a grant. Later callers wait for them.
 	// With n <= 0 it does nothing.
 	Charge(n int)
-	// Refund gives back bytes that were granted but not moved. The balance never rises above one burst, except that
-	// a period limiter also gets back what it carried into its latest period, which is less than a chunk.
+	// Refund gives back bytes that were granted but not moved. A limiter need not keep more of them than it
+	// would have saved up anyway.
 	// With n <= 0 it does nothing.
 	Refund(n int)
 	// Chunk is the size, at least 1, that one read or write should have just now: about 10 ms of the rate.
 	Chunk() int
 }
 
-func init() { facts.FollowUnwrap[Limiter]() }
+// A State is what a limiter allows at one moment.
+type State struct {
+	Rate   Rate // the lowest that is known, or Unlimited
+	Paused bool
+}
+
+// StateOf returns the state of any limiter of this module, of a chain, or of a wrapper with an Unwrap method. For a share
+// the rate is that of its whole group. Nothing is known of any other limiter, so that counts as unlimited and running.
+func StateOf(lim Limiter) State {
+	state := facts.Of(lim).State()
+	return State{Rate: Rate(state.Rate), Paused: state.Paused}
+}
 
 // Stats are a limiter's counters since it was made.
 type Stats struct {
@@ -54,24 +64,6 @@ type Stats struct {
 	Waits    int64         // calls that had to wait
 	WaitTime time.Duration // the sum of the waits that have ended
 	Waiting  int           // callers that are waiting now
-}
-
-// WaitN waits until lim has granted n bytes, asking each time for all that is left. On error it refunds what it got.
-// With n <= 0 it waits as Take does.
-//
-// Calls on one limiter that want more than a chunk return one after another: each keeps its place until it has all.
-// Streams and smaller calls go on beside them. This needs a limiter of this module, or one with an Unwrap method, in
-// each link of a chain.
-func WaitN(ctx context.Context, lim Limiter, n int) error {
-	lim, n = orUnlimited(lim), max(n, 0)
-	if n > lim.Chunk() {
-		end, err := turn.Wait(ctx, lim)
-		if err != nil {
-			return err
-		}
-		defer end()
-	}
-	return facts.Collect(lim, n, func(left int) (int, error) { return facts.Take(ctx, lim, left) })
 }
 
 func orUnlimited(lim Limiter) Limiter {

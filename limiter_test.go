@@ -14,7 +14,9 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
+	"github.com/throttle/throttle/fair"
 	"github.com/throttle/throttle/internal/test/limitertest"
+	"github.com/throttle/throttle/internal/test/streamtest"
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
@@ -59,6 +61,51 @@ func TestChain(t *testing.T) {
 			testkit.Near(t, "time", testkit.Timed(func() { testkit.OK(throttle.WaitN(t.Context(), lim, throttle.GB)) }), 0, 0)
 		}
 	})
+}
+
+// An embedding limiter has all the methods of a bucket, and a Take of its own.
+type embedding struct {
+	*bucket.Limiter
+	taken int
+}
+
+func (e *embedding) Take(_ context.Context, n int) (int, error) {
+	e.taken += n
+	return n, nil
+}
+
+func TestATypeThatEmbedsOneOfOursSeesEveryByte(t *testing.T) {
+	for _, inner := range []*bucket.Limiter{newBucket(throttle.Unlimited), new(bucket.Limiter), nil} {
+		lim := &embedding{Limiter: inner}
+		for range 3 {
+			testkit.Must(throttle.NewWriter(io.Discard, lim).Write(make([]byte, 10)))
+		}
+		testkit.Near(t, "bytes", lim.taken, 30, 0)
+	}
+}
+
+func TestStateOf(t *testing.T) {
+	slow, paused := newBucket(1000), newBucket(5000)
+	paused.Pause()
+	unknown := throttle.State{Rate: throttle.Unlimited}
+	for name, c := range map[string]struct {
+		lim  throttle.Limiter
+		want throttle.State
+	}{
+		"nil":          {nil, unknown},
+		"a nil bucket": {(*bucket.Limiter)(nil), unknown},
+		"a bucket":     {paused, throttle.State{Rate: 5000, Paused: true}},
+		"a chain":      {throttle.Chain(paused, slow), throttle.State{Rate: 1000, Paused: true}},
+		"a share":      {share(fair.New(slow)), throttle.State{Rate: 1000}},
+		"Unwrap":       {&counted{Limiter: paused}, throttle.State{Rate: 5000, Paused: true}},
+		"no Unwrap":    {&embedding{Limiter: paused}, unknown},
+		"both kinds":   {throttle.Chain(&embedding{Limiter: paused}, slow), throttle.State{Rate: 1000}},
+		"x/time":       {throttle.Adapt(rate.NewLimiter(700, 1)), throttle.State{Rate: 700}},
+	} {
+		if got := throttle.StateOf(c.lim); got != c.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
 }
 
 func TestAdaptConforms(t *testing.T) {
@@ -136,17 +183,9 @@ func TestAdaptRefundsAfterAWaitThatWasRounded(t *testing.T) {
 	})
 }
 
-// A custom limiter is one that a user might write: it knows nothing of this module's contexts.
-type custom struct {
-	throttle.Limiter
-	take func(ctx context.Context, n int) (int, error)
-}
-
-func (c custom) Take(ctx context.Context, n int) (int, error) { return c.take(ctx, n) }
-
 func TestABrokenLimiterIsAnErrorNotAHang(t *testing.T) {
 	for _, grant := range []int{-1, 0, 11} {
-		lim := custom{throttle.Chain(), func(context.Context, int) (int, error) { return grant, nil }}
+		lim := streamtest.Custom{Limiter: throttle.Chain(), TakeFunc: func(context.Context, int) (int, error) { return grant, nil }}
 		_, err := throttle.NewWriter(io.Discard, lim).Write(make([]byte, 10))
 		if err == nil || throttle.WaitN(t.Context(), lim, 10) == nil {
 			t.Errorf("a grant of %d for 10 bytes was accepted", grant)
@@ -156,7 +195,7 @@ func TestABrokenLimiterIsAnErrorNotAHang(t *testing.T) {
 
 func TestACustomLimiterSeesTheContextEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lim := custom{throttle.Chain(), func(ctx context.Context, _ int) (int, error) {
+		lim := streamtest.Custom{Limiter: throttle.Chain(), TakeFunc: func(ctx context.Context, _ int) (int, error) {
 			<-ctx.Done()
 			return 0, ctx.Err()
 		}}
@@ -168,8 +207,8 @@ func TestACustomLimiterSeesTheContextEnd(t *testing.T) {
 }
 
 func TestALimitersEOFIsNotTheEndOfTheStream(t *testing.T) {
-	lim := custom{throttle.Chain(), func(context.Context, int) (int, error) { return 0, io.EOF }}
-	for way, copier := range copiers {
+	lim := streamtest.Custom{Limiter: throttle.Chain(), TakeFunc: func(context.Context, int) (int, error) { return 0, io.EOF }}
+	for way, copier := range streamtest.Copiers {
 		if _, err := copier(io.Discard, strings.NewReader("data"), lim); !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Errorf("%s: the copy ended with %v", way, err)
 		}

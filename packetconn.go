@@ -13,22 +13,22 @@ type packetConn struct {
 
 // keepPacketConn returns c as a net.PacketConn if it wraps one that carries datagrams.
 func keepPacketConn(c *ThrottledConn) net.Conn {
-	if bare, ok := c.c.(net.PacketConn); ok && c.rw.in.Datagrams() {
+	if bare, ok := c.conn.(net.PacketConn); ok && c.in.datagrams() {
 		return packetConn{c, bare}
 	}
 	return c
 }
 
 func (c packetConn) ReadFrom(p []byte) (n int, from net.Addr, err error) {
-	n, err = c.rw.in.ReadPacket(func(p []byte) (n int, err error) {
+	n, _, err = c.in.readPart(func(p []byte) (n int, err error) {
 		n, from, err = c.bare.ReadFrom(p)
 		return n, err
-	}, p)
+	}, p, traits{})
 	return n, from, err
 }
 
 func (c packetConn) WriteTo(p []byte, to net.Addr) (int, error) {
-	return c.rw.out.WritePacket(addressed{c.bare, to}, p)
+	return c.out.writeParts(c.out.waits.Context(), addressed{c.bare, to}, p)
 }
 
 // addressed writes to one address.

@@ -2,17 +2,12 @@ package throttle
 
 import (
 	"io"
-	"net"
 	"sync"
-
-	"github.com/throttle/throttle/internal/stream"
 )
 
 // A ThrottledReadWriter is an io.ReadWriteCloser with a limit for each direction.
 type ThrottledReadWriter struct {
-	in  stream.Reader
-	out stream.Writer
-
+	duplex
 	closing  sync.Once
 	closeErr error
 }
@@ -25,21 +20,14 @@ func NewReadWriter(rw io.ReadWriter, read, write Limiter, opts ...Option) *Throt
 	return t
 }
 
-func (t *ThrottledReadWriter) init(rw io.ReadWriter, read, write Limiter, opts []Option) {
-	settings := newSettings(opts)
-	t.in.Init(rw, read, settings)
-	t.out.Init(rw, write, settings)
-	t.out.TakeTurns()
-}
-
 // Read behaves as [ThrottledReader.Read] does.
 func (t *ThrottledReadWriter) Read(p []byte) (int, error) { return t.in.Read(p) }
 
-// Write behaves as [ThrottledWriter.Write] does, except that concurrent calls take turns.
-func (t *ThrottledReadWriter) Write(p []byte) (int, error) { return t.out.WriteInTurn(p) }
+// Write behaves as [ThrottledConn.Write] does.
+func (t *ThrottledReadWriter) Write(p []byte) (int, error) { return t.write(p) }
 
 // ReadFrom behaves as [ThrottledWriter.ReadFrom] does.
-func (t *ThrottledReadWriter) ReadFrom(r io.Reader) (int64, error) { return t.out.ReadFrom(r) }
+func (t *ThrottledReadWriter) ReadFrom(r io.Reader) (int64, error) { return t.readFrom(r) }
 
 // WriteTo behaves as [ThrottledReader.WriteTo] does.
 func (t *ThrottledReadWriter) WriteTo(w io.Writer) (int64, error) { return t.in.WriteTo(w) }
@@ -49,9 +37,4 @@ func (t *ThrottledReadWriter) WriteTo(w io.Writer) (int64, error) { return t.in.
 func (t *ThrottledReadWriter) Close() error {
 	t.closing.Do(func() { t.closeErr = t.close() })
 	return t.closeErr
-}
-
-func (t *ThrottledReadWriter) close() error {
-	t.in.Interrupt(net.ErrClosed)
-	return t.out.Close()
 }

@@ -4,7 +4,7 @@ import (
 	"net"
 	"syscall"
 
-	"github.com/throttle/throttle/internal/shape"
+	"github.com/throttle/throttle/internal/sys"
 )
 
 // WithShaping makes the kernel keep the limit too, so that it holds on the wire and at the disk, and not only in the
@@ -17,7 +17,7 @@ import (
 // It reaches the socket below a tls.Conn. It follows the rate of this module's limiters, also in a chain or behind
 // an Unwrap method; for any other limiter it does nothing. The options stay on the wrapped socket after the wrapper's
 // last call. During an io.Copy, the bare socket or file at the other end is shaped too.
-func WithShaping() Option { return func(s *settings) { s.Shaping = true } }
+func WithShaping() Option { return func(s *settings) { s.shaping = true } }
 
 // Shaped reports for each direction whether the kernel keeps the limit too, as of its last call; see [WithShaping].
 // It is false without that option, while no rate is known, and where shaping cannot apply:
@@ -27,14 +27,14 @@ func WithShaping() Option { return func(s *settings) { s.Shaping = true } }
 //   - for reads, before Linux 5.14, and while the window is or has to be above net.core.rmem_max.
 //
 // It speaks of this socket alone. If the peer is a proxy, that proxy's other connection is not shaped.
-func (t *ThrottledConn) Shaped() (read, write bool) { return t.rw.in.Shaped(), t.rw.out.Shaped() }
+func (t *ThrottledConn) Shaped() (read, write bool) { return t.in.Shaped(), t.out.Shaped() }
 
 // Shaped is [ThrottledConn.Shaped] for the source. It says nothing of the other end of an io.Copy.
-func (t *ThrottledReader) Shaped() bool { return t.in.Shaped() }
+func (t *ThrottledReader) Shaped() bool { return isShaped(&t.side, reading, t.src) }
 
 // Shaped is [ThrottledConn.Shaped] for the destination, which may also be a regular file, unless that is on overlayfs,
 // ZFS, tmpfs or ramfs. It says nothing of the other end of an io.Copy.
-func (t *ThrottledWriter) Shaped() bool { return t.out.Shaped() }
+func (t *ThrottledWriter) Shaped() bool { return isShaped(&t.side, writing, t.dst) }
 
 // ShapingControl makes the first receive window of a TCP socket small, so that the peer cannot send far ahead of the
 // limit at the start. It fits the Control field of net.Dialer and net.ListenConfig; wrap the connections with
@@ -44,14 +44,69 @@ func (t *ThrottledWriter) Shaped() bool { return t.out.Shaped() }
 // returns an error, on which package net goes on with plain TCP. NewListener comes too late for that, so give it a
 // listener that was made with ShapingControl.
 func ShapingControl(network, address string, c syscall.RawConn) error { //nolint:revive // the names are documentation
-	return shape.ShrinkFirstWindow(c)
+	return sys.ShrinkFirstWindow(c)
 }
 
 // shapeListener makes the first window of the connections that ln accepts small, if its socket can be reached.
 func shapeListener(ln net.Listener) {
 	if c, ok := ln.(syscall.Conn); ok {
 		if raw, err := c.SyscallConn(); err == nil {
-			_ = shape.ShrinkFirstWindow(raw)
+			_ = sys.ShrinkFirstWindow(raw)
 		}
 	}
+}
+
+// newShaper returns what shapes one direction of stream to the limit of s, or nil.
+func newShaper[S any](s *side, d role, stream S) *sys.Shaper {
+	if !s.shaping {
+		return nil
+	}
+	bare, layered := any(stream), false
+	if c, ok := bare.(net.Conn); ok {
+		if shaperIn(c, d) != nil {
+			return nil // two would undo each other's options
+		}
+		_, layered = c.(sys.ConnWrapper)
+		bare = sys.Innermost(c)
+	}
+	c, ok := bare.(syscall.Conn)
+	if !ok {
+		return nil
+	}
+	switch tcp := traitsOf(bare).tcp; {
+	case tcp && d == writing:
+		return sys.ShapeSending(c, layered, s.lim)
+	case tcp:
+		return sys.ShapeReceiving(c, s.lim)
+	case d == writing:
+		return sys.ShapeWriting(c, s.lim)
+	}
+	return nil
+}
+
+// shaperIn returns the shaper that a wrapper in c has for the direction, or nil.
+func shaperIn(c net.Conn, d role) *sys.Shaper {
+	for {
+		switch r, w := wrappersIn(c); {
+		case d == reading && r != nil && r.shaper != nil:
+			return r.shaper
+		case d == writing && w != nil && w.shaper != nil:
+			return w.shaper
+		}
+		wrapper, ok := c.(sys.ConnWrapper)
+		if !ok {
+			return nil
+		}
+		c = wrapper.NetConn()
+	}
+}
+
+func isShaped[S any](s *side, d role, stream S) bool {
+	if c, ok := any(stream).(net.Conn); ok && s.shaper == nil {
+		// A wrapper further in sets the options for its own limit, which serves only if that is no higher.
+		limit, kept := shaperIn(c, d).Kept()
+		return kept && limit <= s.lim.State().Rate
+	}
+	_, kept := s.shaper.Kept()
+	return kept
 }

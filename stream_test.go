@@ -14,25 +14,10 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
+	"github.com/throttle/throttle/internal/test/streamtest"
 	"github.com/throttle/throttle/internal/test/testkit"
 	"github.com/throttle/throttle/period"
 )
-
-// copiers are the ways to copy under a limit.
-var copiers = map[string]func(io.Writer, io.Reader, throttle.Limiter) (int64, error){
-	"reader": func(w io.Writer, r io.Reader, lim throttle.Limiter) (int64, error) {
-		return io.Copy(w, throttle.NewReader(r, lim))
-	},
-	"writer": func(w io.Writer, r io.Reader, lim throttle.Limiter) (int64, error) {
-		return io.Copy(throttle.NewWriter(w, lim), r)
-	},
-	"Read": func(w io.Writer, r io.Reader, lim throttle.Limiter) (int64, error) {
-		return io.Copy(w, struct{ io.Reader }{throttle.NewReader(r, lim)})
-	},
-	"Write": func(w io.Writer, r io.Reader, lim throttle.Limiter) (int64, error) {
-		return io.Copy(struct{ io.Writer }{throttle.NewWriter(w, lim)}, r)
-	},
-}
 
 func TestACopyTakesSizeOverRate(t *testing.T) {
 	testkit.Simulation(t)
@@ -48,7 +33,7 @@ func TestACopyTakesSizeOverRate(t *testing.T) {
 	} {
 		var out bytes.Buffer
 		data := testkit.Data(c.size)
-		for way, copier := range copiers {
+		for way, copier := range streamtest.Copiers {
 			testkit.Virtual(t, name+"/"+way, func(t *testing.T) {
 				out.Reset()
 				took := testkit.Timed(func() { testkit.Must(copier(&out, iotest.DataErrReader(bytes.NewReader(data)), c.lim())) })
@@ -216,7 +201,7 @@ func TestShortLivedReadersKeepToTheLimit(t *testing.T) {
 
 func TestWrappersThatAreNeverClosedLeakNothing(t *testing.T) {
 	testkit.Simulation(t)
-	watcher := custom{throttle.Chain(), func(ctx context.Context, n int) (int, error) {
+	watcher := streamtest.Custom{Limiter: throttle.Chain(), TakeFunc: func(ctx context.Context, n int) (int, error) {
 		ctx.Done()
 		return n, nil
 	}}

@@ -19,9 +19,13 @@ import (
 	"github.com/throttle/throttle/internal/queue"
 )
 
+// own keeps the embedded field unexported.
+type own = facts.Own
+
 // A Limiter is a token bucket, made by [New]. It is safe for concurrent use and needs no closing. A nil or zero Limiter
 // limits nothing: SetRate on it is an error, and Pause does nothing.
 type Limiter struct {
+	own
 	q        *queue.Queue
 	payLater bool
 }
@@ -32,7 +36,9 @@ func New(rate throttle.Rate, opts ...Option) (*Limiter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("bucket: %w", err)
 	}
-	return &Limiter{queue.New(t, rate), t.payLater}, nil
+	l := &Limiter{q: queue.New(t, rate), payLater: t.payLater}
+	l.own = facts.OwnedBy(l, l.q)
+	return l, nil
 }
 
 // MustNew is [New] for settings that are known to be good. It panics if they are not.
@@ -43,8 +49,6 @@ func MustNew(rate throttle.Rate, opts ...Option) *Limiter {
 	}
 	return l
 }
-
-func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue().Source() }) }
 
 func (l *Limiter) queue() *queue.Queue {
 	if l == nil {

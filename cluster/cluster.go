@@ -17,10 +17,14 @@ import (
 
 const maxKeyLen = 1024
 
+// own keeps the embedded field unexported.
+type own = facts.Own
+
 // A Limiter is one node of a shared limit, made by [New]. Give all the streams of a process the same one. It is safe
 // for concurrent use and needs no closing: its goroutine ends half a second after its last use, or when a longer lease
 // is over. A nil or zero Limiter limits nothing, and any change to it is an error.
 type Limiter struct {
+	own
 	store    store
 	q        *queue.Queue
 	node     node                    // guarded by q
@@ -58,10 +62,9 @@ func New(client redis.Scripter, key string, rate throttle.Rate, opts ...Option) 
 	l.alone.Init()
 	l.node.pace = int64(l.node.syncLease())
 	l.q = queue.New(&l.node.lease, throttle.Rate(l.node.pace))
+	l.own = facts.OwnedBy(l, l.q)
 	return l, nil
 }
-
-func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue().Source() }) }
 
 func (l *Limiter) queue() *queue.Queue {
 	if l == nil {

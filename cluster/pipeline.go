@@ -93,7 +93,7 @@ func runPipeline(client redis.Cmdable, calls []*call) []*redis.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	results := make([]*redis.Cmd, len(calls))
-	for _, eval := range []func(context.Context, redis.Scripter, string, []any) *redis.Cmd{evalByDigest, evalBySource} {
+	for _, eval := range []func(context.Context, redis.Scripter, string, []any) *redis.Cmd{evalByDigest, evalByText} {
 		pipe := client.Pipeline()
 		for i, c := range calls {
 			if results[i] == nil || isUncached(results[i]) {

@@ -8,7 +8,7 @@ import (
 )
 
 //go:embed bucket.lua
-var source string
+var scriptText string
 
 // digest is the name under which Redis caches the script: the output of sha1sum bucket.lua, as a test checks. It is
 // not computed, as redis.NewScript would do, because SHA-1 panics under GODEBUG=fips140=only.
@@ -18,8 +18,8 @@ func evalByDigest(ctx context.Context, client redis.Scripter, key string, args [
 	return client.EvalSha(ctx, digest, []string{key}, args...)
 }
 
-func evalBySource(ctx context.Context, client redis.Scripter, key string, args []any) *redis.Cmd {
-	return client.Eval(ctx, source, []string{key}, args...)
+func evalByText(ctx context.Context, client redis.Scripter, key string, args []any) *redis.Cmd {
+	return client.Eval(ctx, scriptText, []string{key}, args...)
 }
 
 // isUncached reports whether the server did not know the digest.
@@ -30,5 +30,5 @@ func runScript(ctx context.Context, client redis.Scripter, key string, args []an
 	if result := evalByDigest(ctx, client, key, args); !isUncached(result) {
 		return result
 	}
-	return evalBySource(ctx, client, key, args)
+	return evalByText(ctx, client, key, args)
 }

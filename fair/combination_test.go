@@ -111,51 +111,24 @@ func TestKeysWhoseReadWasCutShortAreForgottenInABusyGroup(t *testing.T) {
 	})
 }
 
-// A derivingLimiter is a user's limiter that passes on a context derived from its caller's.
-type derivingLimiter struct {
-	throttle.Limiter
-	derive func(context.Context) (context.Context, context.CancelFunc)
-}
-
-func (l derivingLimiter) Take(ctx context.Context, n int) (int, error) {
-	ctx, cancel := l.derive(ctx)
-	defer cancel()
-	return l.Limiter.Take(ctx, n)
-}
-
-func TestADerivedContextDoesNotChangeWhenAKeyIsForgotten(t *testing.T) {
+func TestAKeyThatCannotBeLookedIntoIsKeptForTenMinutes(t *testing.T) {
 	testkit.Simulation(t)
-	type traceKey struct{}
-	for name, derive := range map[string]func(context.Context) (context.Context, context.CancelFunc){
-		"WithValue": func(ctx context.Context) (context.Context, context.CancelFunc) {
-			return context.WithValue(ctx, traceKey{}, 1), func() {}
-		},
-		"WithTimeout": func(ctx context.Context) (context.Context, context.CancelFunc) {
-			return context.WithTimeout(ctx, time.Minute)
-		},
-		"WithCancel": context.WithCancel,
-	} {
-		newLimiter := func() throttle.Limiter { return derivingLimiter{newBucket(1000, bucket.WithBurst(10_000)), derive} }
-		testkit.Virtual(t, name+" keeps a drained key until it has earned its burst", func(t *testing.T) {
-			k := newTable(newLimiter)
-			testkit.OK(throttle.WaitN(t.Context(), k.Get(0), 10_000))
-			time.Sleep(9 * time.Second)
+	synctest.Test(t, func(t *testing.T) {
+		k := newTable(func() throttle.Limiter { return struct{ throttle.Limiter }{newBucket(1000)} })
+		k.Get(0)
+		for range 2 { // forgets is a use too
+			k.flood()
+			time.Sleep(9*time.Minute + 50*time.Second)
 			if k.forgets() {
-				t.Error("it was forgotten with a second still to earn")
+				t.Error("it was forgotten within ten minutes of a use")
 			}
-			time.Sleep(1100 * time.Millisecond)
-			if !k.forgets() {
-				t.Error("it was kept with nothing to earn")
-			}
-		})
-		testkit.Virtual(t, name+" forgets an unused key", func(t *testing.T) {
-			k := newTable(newLimiter)
-			k.Get(0)
-			if !k.forgets() {
-				t.Error("it was kept")
-			}
-		})
-	}
+		}
+		k.flood()
+		time.Sleep(10 * time.Minute)
+		if !k.forgets() {
+			t.Error("it was kept for longer")
+		}
+	})
 }
 
 // A callCounter is a sink that counts writes as well as bytes.

@@ -28,10 +28,12 @@ type entry[K comparable] struct {
 
 	ready, failed atomic.Bool // how newLimiter ended; neither is set while it runs
 	kept, deleted atomic.Bool
+	used          atomic.Bool  // since rested last looked
+	idleSince     atomic.Int64 // the time after made at which it last saw that
 }
 
 func (e *entry[K]) init(key K) {
-	e.made, e.lim, e.err = clock.Now(), facts.Of(nil), errPanicked
+	e.made, e.lim, e.err = clock.Now(), facts.Of[throttle.Limiter](nil), errPanicked
 	defer func() { e.failed.Store(e.err != nil) }()
 	lim, err := e.owner.newLimiter(key)
 	if err != nil {
@@ -46,7 +48,12 @@ func (e *entry[K]) init(key K) {
 // rested reports whether a new limiter for the key would grant no more than this one. Members that are older than the
 // key are shared with others and stay, so they do not count.
 func (e *entry[K]) rested() bool {
-	return e.lim.Walk(func(m facts.Member) bool { return m.MadeBefore(e.made) || m.Rested() })
+	age := clock.Since(e.made)
+	if e.used.Swap(false) { // noting the time of each use would cost a reading of the clock
+		e.idleSince.Store(int64(age))
+	}
+	idle := age - time.Duration(e.idleSince.Load())
+	return e.lim.Walk(func(m facts.Member) bool { return m.MadeBefore(e.made) || m.Rested(idle) })
 }
 
 // keepOnPause has the key's own members call keep when they are paused. They then refer to e, so whoever holds one of
@@ -67,17 +74,25 @@ func (e *entry[K]) keep() {
 	}
 }
 
+// use is keep after a call of the limiter.
+func (e *entry[K]) use() {
+	if !e.used.Load() {
+		e.used.Store(true)
+	}
+	e.keep()
+}
+
 func (e *entry[K]) Take(ctx context.Context, n int) (int, error) {
 	if e.err != nil {
 		return 0, e.err
 	}
-	defer e.keep()
+	defer e.use()
 	return e.lim.Take(ctx, n)
 }
 
 func (e *entry[K]) Charge(n int) {
 	e.lim.Charge(n)
-	e.keep()
+	e.use()
 }
 
 func (e *entry[K]) Refund(n int) { e.lim.Refund(n) }
@@ -93,6 +108,6 @@ func (e *entry[K]) Release(n int)            { e.lim.Release(n) }
 func (e *entry[K]) Walk(visit func(facts.Member) bool) bool { return e.lim.Walk(visit) }
 
 func (e *entry[K]) Reclaim(n int) bool {
-	defer e.keep()
+	defer e.use()
 	return e.lim.Reclaim(n)
 }

@@ -62,6 +62,10 @@ type Group struct {
 func New(parent throttle.Limiter) *Group {
 	g := &Group{parent: facts.Of(parent)}
 	g.path = g.parent.Path().While(&g.idle)
+	g.scheduler.nested = !g.parent.Walk(func(m facts.Member) bool {
+		_, isShare := m.(shareFacts)
+		return !isShare
+	})
 	g.idle.Store(true)
 	g.alarm = clock.NewAlarm(g.ring)
 	return g
@@ -103,7 +107,7 @@ func (g *Group) wake(s *Share) { s.nextToWake, g.toWake = g.toWake, s }
 // the cut would have no effect until they were spent.
 func (g *Group) setParentState(parent facts.State) {
 	g.scheduler.parent = parent
-	if parent.GuessedRate < g.rateAtGrant && g.scheduler.inHand() > amount.Over(parent.GuessedRate, maxRound).Floor() {
+	if parent.Guessed() < g.rateAtGrant && g.scheduler.inHand() > amount.Over(parent.Guessed(), maxRound).Floor() {
 		g.refundAll()
 	}
 }
@@ -127,7 +131,7 @@ func (g *Group) ring() {
 	}
 }
 
-// take grants up to n bytes to the caller that holds s.turn.
+// take grants up to n bytes to the caller that holds s.callerLock.
 func (g *Group) take(ctx context.Context, s *Share, n int64) (int64, error) {
 	parent := g.parent.State()
 	if parent.Blocked && !g.idle.Load() { // wait for a pause or a charge, even if there are bytes in hand
@@ -257,7 +261,7 @@ func (g *Group) fetch(ctx context.Context) error {
 	g.setParentState(parent)
 	now := clock.Now()
 	g.scheduler.receive(int64(granted), now.Sub(start), now)
-	g.rateAtGrant, g.refundAt = parent.GuessedRate, time.Time{}
+	g.rateAtGrant, g.refundAt = parent.Guessed(), time.Time{}
 
 	g.endRoundIfDue(now, waited)
 	g.roundBytes += int64(granted)

@@ -16,8 +16,8 @@ import (
 // Beyond the latest thousand or so, a key is forgotten once nothing holds its limiter and a new one would grant no
 // more than the old: it is not paused, its debts are paid, and a burst that it started with has been earned back. So
 // memory follows the keys in use, and being forgotten earns no credit. Each Get does a little of that work, and
-// while more keys than that cannot be forgotten yet, a timer looks at them twice a minute. A limiter from outside this
-// module is examined as [throttle.Limiter] describes. A nil or zero Keyed limits nothing.
+// while more keys than that cannot be forgotten yet, a timer looks at them twice a minute. A key whose limiter is from
+// outside this module, and has no Unwrap, is kept until it has been unused for ten minutes. A nil or zero Keyed limits nothing.
 type Keyed[K comparable] struct {
 	newLimiter func(K) (throttle.Limiter, error)
 
@@ -43,7 +43,7 @@ func (k *Keyed[K]) Get(key K) throttle.Limiter {
 	}
 	e := k.findOrAdd(key)
 	e.once.Do(func() { e.init(key) })
-	e.keep()
+	e.use()
 	k.sweep(2) // one more than a Get adds, so that the list shrinks again after a flood
 	return e
 }
@@ -78,7 +78,7 @@ func (k *Keyed[K]) Lookup(key K) (throttle.Limiter, bool) {
 	if e == nil {
 		return nil, false
 	}
-	e.keep()
+	e.use()
 	return e.original, true
 }
 
@@ -97,11 +97,7 @@ func (k *Keyed[K]) All() iter.Seq2[K, throttle.Limiter] {
 			if e == nil {
 				continue
 			}
-			more := yield(key, e.original)
-			if !e.kept.Load() && !e.rested() { // a limiter from outside this module does not report its pause
-				e.keep()
-			}
-			if !more {
+			if !yield(key, e.original) {
 				return
 			}
 		}

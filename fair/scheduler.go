@@ -13,6 +13,7 @@ import (
 // may be behind, and sizing.go how large grants and requests to the parent are.
 type scheduler struct {
 	parent       facts.State
+	nested       bool      // the parent is or has a share, and so gets only a part of its rate
 	lastFetch    time.Time // when the parent last granted bytes
 	queue        flowQueue
 	queuedWeight int64

@@ -20,15 +20,16 @@ const maxWeight = 1_000_000
 // time earns it nothing. Callers of one share take turns. An idle share costs nothing and needs no closing. A nil or zero
 // Share limits nothing.
 type Share struct {
+	own
 	group *Group
 	path  *facts.Path
 	made  time.Time
 
-	weight  atomic.Int64
-	callers atomic.Int64     // calls of Take that could not use the fast path and have not returned
-	charges atomic.Int64     // calls of Charge since its last turn
-	turn    interrupt.Mutex  // lets one caller at a time into the group
-	ready   interrupt.Signal // notified when that caller is served or is to lead
+	weight     atomic.Int64
+	callers    atomic.Int64     // calls of Take that could not use the fast path and have not returned
+	charges    atomic.Int64     // calls of Charge since its last turn
+	callerLock interrupt.Mutex  // lets one caller at a time into the group
+	ready      interrupt.Signal // notified when that caller is served or is to lead
 
 	bytes, waits, waitTime atomic.Int64
 
@@ -49,8 +50,9 @@ func (g *Group) Share(weight int) (*Share, error) {
 	}
 	s := &Share{group: g, made: clock.Now()}
 	s.path, s.flow = g.path.Counting(&s.bytes), newFlow(s, weight)
+	s.own = facts.OwnedBy(s, shareFacts{s})
 	s.weight.Store(int64(weight))
-	s.turn.Init()
+	s.callerLock.Init()
 	s.ready.Init()
 	return s, nil
 }
@@ -85,9 +87,6 @@ func (s *Share) Take(ctx context.Context, n int) (int, error) {
 		return facts.NoLimit{}.Take(ctx, n)
 	}
 	n = max(n, 0)
-	if n == 0 && facts.Reveal(ctx, shareFacts{s}) {
-		return 0, nil
-	}
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
@@ -100,17 +99,17 @@ func (s *Share) Take(ctx context.Context, n int) (int, error) {
 			return 0, err
 		}
 	}
-	return s.takeInTurn(ctx, n)
+	return s.takeFromGroup(ctx, n)
 }
 
-func (s *Share) takeInTurn(ctx context.Context, n int) (int, error) {
+func (s *Share) takeFromGroup(ctx context.Context, n int) (int, error) {
 	s.callers.Add(1)
 	defer s.callers.Add(-1)
 	defer s.countWait(s.group.parent.State(), clock.Now())
-	if err := s.turn.Lock(ctx); err != nil {
+	if err := s.callerLock.Lock(ctx); err != nil {
 		return 0, err
 	}
-	defer s.turn.Unlock()
+	defer s.callerLock.Unlock()
 	charges := s.charges.Load() // read before the wait, so that a charge during it stays unpaid
 	got, err := s.group.take(ctx, s, int64(n))
 	if err == nil && charges > 0 {
@@ -168,5 +167,5 @@ func (s *Share) Chunk() int {
 		return callsize.MaxChunk
 	}
 	state := s.group.parent.State()
-	return int(callsize.Turn(state.Chunk, state.GuessedRate, s.partOf(state.CallerRate, s.group.rivalWeight.Load())))
+	return int(callsize.Turn(state.Chunk, state.Guessed(), s.partOf(state.CallerRate, s.group.rivalWeight.Load())))
 }

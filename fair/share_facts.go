@@ -7,22 +7,15 @@ import (
 	"github.com/throttle/throttle/internal/facts"
 )
 
-func init() {
-	facts.Register(func(s *Share) facts.Source {
-		if s.unmade() {
-			return facts.NoLimit{}
-		}
-		return shareFacts{s}
-	})
-}
+// own keeps the embedded field unexported.
+type own = facts.Own
 
-// shareFacts is the facts.Source and the facts.Member of a share.
+// shareFacts is the facts.Provider and the facts.Member of a share.
 type shareFacts struct{ *Share }
 
 func (s shareFacts) State() facts.State {
 	state := s.group.parent.State()
 	state.CallerRate = s.partOf(state.CallerRate, s.group.rivalWeight.Load())
-	state.Batch = callsize.Batch(state.Batch, state.GuessedRate, state.CallerRate)
 	state.Frame = 0
 	state.Blocked = state.Blocked || s.charges.Load() > 0
 	return state
@@ -36,7 +29,7 @@ func (s shareFacts) MadeBefore(t time.Time) bool { return s.made.Before(t) }
 func (shareFacts) OnPause(func())                {}
 
 // Rested reports whether a new share would be served no sooner.
-func (s shareFacts) Rested() bool {
+func (s shareFacts) Rested(time.Duration) bool {
 	s.group.mu.Lock()
 	defer s.group.unlock()
 	scheduler := &s.group.scheduler

@@ -57,7 +57,7 @@ func (s *scheduler) hasMessages() bool { return s.round < s.messagesUntil }
 
 // grantSize returns how much of n the present caller of f is to get in one turn.
 func (s *scheduler) grantSize(f *flow, n int64) int64 {
-	turn := callsize.Turn(s.parent.Chunk, s.parent.GuessedRate, f.share.partOf(s.turnRate(), s.rivalWeight()))
+	turn := callsize.Turn(s.parent.Chunk, s.parent.Guessed(), f.share.partOf(s.turnRate(), s.rivalWeight()))
 	if s.hasMessages() {
 		turn = min(turn, s.batch())
 	}
@@ -68,10 +68,15 @@ func (s *scheduler) grantSize(f *flow, n int64) int64 {
 // bytes, which a group that gets 1 kB/s earns in half a second. Messages should not wait for that long, so beside them
 // the group uses the chunk of a bucket of its own rate.
 func (s *scheduler) batch() int64 {
-	if !s.hasMessages() {
-		return s.parent.Batch
+	rate := s.parent.Guessed()
+	batch := callsize.Chunk(rate, callsize.MaxChunk)
+	if s.nested {
+		batch = callsize.Batch(batch, rate, s.parent.CallerRate)
 	}
-	return callsize.Chunk(s.groupRate(), s.parent.Batch)
+	if s.hasMessages() {
+		return callsize.Chunk(s.groupRate(), batch)
+	}
+	return batch
 }
 
 // need returns how much to ask of the parent. A flow that is alone asks for no more than it would directly.

@@ -12,10 +12,14 @@ import (
 	"github.com/throttle/throttle/internal/queue"
 )
 
+// own keeps the embedded field unexported.
+type own = facts.Own
+
 // A Limiter is one member of a shared limit, made by [Open]. Give all the streams of a job the same one. It is safe for
 // concurrent use. It holds no descriptor and no goroutine, and no timer from half a second after its last use. A nil or
 // zero Limiter limits nothing, and any change to it is an error.
 type Limiter struct {
+	own
 	q      *queue.Queue
 	member member // guarded by q
 }
@@ -50,6 +54,7 @@ func Open(path string, rate throttle.Rate, opts ...Option) (*Limiter, error) {
 	}
 	m.alarm = clock.NewAlarm(func() { l.update(m.review) })
 	l.q = queue.New(m, m.queueRate())
+	l.own = facts.OwnedBy(l, l.q)
 	return l, nil
 }
 
@@ -59,8 +64,6 @@ func programName() string {
 	}
 	return filepath.Base(os.Args[0])
 }
-
-func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue().Source() }) }
 
 func (l *Limiter) queue() *queue.Queue {
 	if l == nil {

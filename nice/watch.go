@@ -11,8 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/throttle/throttle/internal/netconn"
-	"github.com/throttle/throttle/internal/shape"
+	"github.com/throttle/throttle/internal/sys"
 )
 
 const (
@@ -39,13 +38,13 @@ func (l *Limiter) watch(c net.Conn, sample sampler) error {
 	if c == nil {
 		return errors.New("nice: there is no connection to watch")
 	}
-	c = netconn.Innermost(c)
+	c = sys.Innermost(c)
 	socket, isSocket := c.(syscall.Conn)
 	peer, isTCP := c.RemoteAddr().(*net.TCPAddr)
 	if !isSocket || !isTCP {
 		return fmt.Errorf("nice: a %T has no round trip times, as a TCP socket has; call Observe: %w", c, errors.ErrUnsupported)
 	}
-	meter, err := shape.NewMeter(socket)
+	meter, err := sys.NewMeter(socket)
 	if err != nil {
 		return fmt.Errorf("nice: reading the round trip of a connection: %w", err)
 	}
@@ -57,18 +56,18 @@ func (l *Limiter) watch(c net.Conn, sample sampler) error {
 }
 
 // A sampler compares a new reading with the last. It reports false if nothing was moved and timed in its direction.
-type sampler func(w *watch, now shape.Reading) (sample, bool)
+type sampler func(w *watch, now sys.Reading) (sample, bool)
 
 // A watch is one direction of one connection.
 type watch struct {
-	read   func() (shape.Reading, bool) // false once it is closed
+	read   func() (sys.Reading, bool) // false once it is closed
 	sample sampler
 	host   netip.Addr
 	path   *path
-	last   shape.Reading
+	last   sys.Reading
 }
 
-func (w *watch) sent(now shape.Reading) (sample, bool) {
+func (w *watch) sent(now sys.Reading) (sample, bool) {
 	acks := min(now.SegmentsIn-w.last.SegmentsIn, now.DataSegmentsOut-w.last.DataSegmentsOut) // of new data
 	s := sample{path: w.path, delivered: now.Acked - w.last.Acked, loss: now.Retransmitted != w.last.Retransmitted}
 	// The kernel's round trip is a moving average that gives each acknowledgement an eighth. At a low rate that lags by
@@ -79,7 +78,7 @@ func (w *watch) sent(now shape.Reading) (sample, bool) {
 	return s, s.delivered > 0 && s.delay > 0
 }
 
-func (w *watch) received(now shape.Reading) (sample, bool) {
+func (w *watch) received(now sys.Reading) (sample, bool) {
 	s := sample{path: w.path, delivered: now.Received - w.last.Received}
 	// After a loss, all that arrives for a round trip is out of order. Under a quarter of that is ordinary reordering.
 	inRoundTrip := float64(now.SegmentsIn-w.last.SegmentsIn) * min(1, now.MinRTT.Seconds()/minStep.Seconds())
@@ -96,7 +95,7 @@ type watchList struct {
 	tidyAt  int // the number of watches at which add looks for closed ones
 }
 
-func (l *watchList) add(read func() (shape.Reading, bool), host netip.Addr, sample sampler) {
+func (l *watchList) add(read func() (sys.Reading, bool), host netip.Addr, sample sampler) {
 	if len(l.watches) >= l.tidyAt { // a limiter that nobody calls takes no steps
 		l.watches = slices.DeleteFunc(l.watches, func(w *watch) bool { _, open := w.read(); return !open })
 		l.tidyAt = 2 * len(l.watches)

@@ -5,20 +5,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/throttle/throttle/internal/shape"
+	"github.com/throttle/throttle/internal/sys"
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
 // A socket stands for the kernel's measurements of one connection.
 type socket struct {
-	shape.Reading
+	sys.Reading
 	closed bool
 }
 
-func (s *socket) read() (shape.Reading, bool) { return s.Reading, !s.closed }
+func (s *socket) read() (sys.Reading, bool) { return s.Reading, !s.closed }
 
 func newSocket(roundTrip time.Duration) *socket {
-	return &socket{Reading: shape.Reading{RTT: roundTrip, MinRTT: roundTrip}}
+	return &socket{Reading: sys.Reading{RTT: roundTrip, MinRTT: roundTrip}}
 }
 
 func host(i int) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}) }
@@ -121,7 +121,7 @@ func TestManySocketsAreReadLessOften(t *testing.T) {
 	testkit.Virtual(t, "", func(t *testing.T) {
 		l, reads := testkit.Must(New(1000)), 0
 		for range 10_000 {
-			l.watched.add(func() (shape.Reading, bool) { reads++; return shape.Reading{}, true }, host(1), (*watch).sent)
+			l.watched.add(func() (sys.Reading, bool) { reads++; return sys.Reading{}, true }, host(1), (*watch).sent)
 		}
 		l.beginSteering()
 		for reads = 0; time.Since(l.start) < 10*second; {

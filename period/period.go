@@ -22,9 +22,15 @@ const (
 	maxPeriod     = 24 * time.Hour
 )
 
+// own keeps the embedded field unexported.
+type own = facts.Own
+
 // A Limiter is a period throttler, made by [New]. It is safe for concurrent use and needs no closing. A nil or zero
 // Limiter limits nothing: SetRate on it is an error, and Pause does nothing.
-type Limiter struct{ q *queue.Queue }
+type Limiter struct {
+	own
+	q *queue.Queue
+}
 
 // An Option changes how [New] makes a limiter.
 type Option func(*settings) error
@@ -55,8 +61,9 @@ func New(rate throttle.Rate, opts ...Option) (*Limiter, error) {
 			return nil, fmt.Errorf("period: %w", err)
 		}
 	}
-	l := &ledger{rate: int64(rate), period: s.period, reserve: amount.Over(int64(rate), s.period)}
-	return &Limiter{queue.New(l, rate)}, nil
+	l := &Limiter{q: queue.New(&periods{rate: int64(rate), period: s.period, reserve: amount.Over(int64(rate), s.period)}, rate)}
+	l.own = facts.OwnedBy(l, l.q)
+	return l, nil
 }
 
 // MustNew is [New] for settings that are known to be good. It panics if they are not.
@@ -74,8 +81,6 @@ func MustNew(rate throttle.Rate, opts ...Option) *Limiter {
 // If ctx ends during the wait, Throttle returns its error at once and gives back what it had collected, up to one
 // budget. As in Hadoop, a call that need not wait succeeds even if ctx has ended, and n <= 0 does nothing.
 func (l *Limiter) Throttle(ctx context.Context, n int) error { return l.queue().TakeAll(ctx, n) }
-
-func init() { facts.Register(func(l *Limiter) facts.Source { return l.queue().Source() }) }
 
 func (l *Limiter) queue() *queue.Queue {
 	if l == nil {

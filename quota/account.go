@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/amount"
-	"github.com/throttle/throttle/internal/ledger"
 	"github.com/throttle/throttle/internal/statefile"
 )
 
@@ -22,16 +21,16 @@ const (
 // An account takes bytes from the file in leases. It has no lock and reads no clock.
 type account struct {
 	plan Plan
-	file *statefile.File[ledger.Ledger] // nil once it is closed
+	file *statefile.File[statefile.Ledger] // nil once it is closed
 
-	period    ledger.Period // as last seen
-	held      int64         // counted in the file and not yet granted
-	granted   int64         // in this period, and so the most that can be refunded
+	period    statefile.Period // as last seen
+	held      int64            // counted in the file and not yet granted
+	granted   int64            // in this period, and so the most that can be refunded
 	lastLease int64
 }
 
 // use calls f with the ledger, unless the account is closed or the file damaged.
-func (a *account) use(f func(*ledger.Ledger) error) error {
+func (a *account) use(f func(*statefile.Ledger) error) error {
 	if a.file == nil {
 		return statefile.ErrClosed
 	}
@@ -44,9 +43,9 @@ func (a *account) followPath(now time.Time) error {
 	if a.file == nil {
 		return statefile.ErrClosed
 	}
-	current, err := a.file.Current(func(created *ledger.Ledger) {
+	current, err := a.file.Current(func(created *statefile.Ledger) {
 		_ = a.giveBack(now, 0) // the lease does not move to the new file
-		_ = a.file.Use(func(l *ledger.Ledger) { l.CopyTo(created) })
+		_ = a.file.Use(func(l *statefile.Ledger) { l.CopyTo(created) })
 	})
 	if current != a.file {
 		a.file.Close()
@@ -58,14 +57,14 @@ func (a *account) followPath(now time.Time) error {
 // expire drops a lease whose period has ended. Its bytes were counted there, and must not be spent in the next.
 func (a *account) expire(now time.Time) {
 	if !now.Before(a.period.End) {
-		a.period, a.held, a.granted = ledger.Period{}, 0, 0
+		a.period, a.held, a.granted = statefile.Period{}, 0, 0
 	}
 }
 
 // add counts the bytes that size returns, given how many the plan has left.
 func (a *account) add(now time.Time, size func(left int64) int64) (added int64, err error) {
 	before := a.period
-	err = a.use(func(l *ledger.Ledger) (err error) {
+	err = a.use(func(l *statefile.Ledger) (err error) {
 		added, a.period, err = l.Add(now, a.plan.end, func(used int64) int64 { return size(a.plan.size - used) })
 		return err
 	})
@@ -139,7 +138,7 @@ func (a *account) giveBack(now time.Time, keep int64) error {
 		return nil
 	}
 	a.held, a.period.Used = keep, max(0, a.period.Used-n)
-	return a.use(func(l *ledger.Ledger) error {
+	return a.use(func(l *statefile.Ledger) error {
 		l.Subtract(n, a.period)
 		return nil
 	})

@@ -7,40 +7,34 @@ import (
 	"github.com/throttle/throttle/internal/facts"
 )
 
-func init() { facts.Register((*Limiter).source) }
+// own keeps the embedded field unexported.
+type own = facts.Own
 
-func (l *Limiter) source() facts.Source {
-	if l.unmade() {
-		return facts.NoLimit{}
-	}
-	return source{facts.Outside(l), l}
-}
-
-// source is the facts.Source of a quota. Every byte has to go through Take, as for a limiter from outside.
-type source struct {
-	facts.Source
+// provider is the facts.Provider of a quota. Every byte has to go through Take, as for a limiter from outside.
+type provider struct {
+	facts.Provider
 	l *Limiter
 }
 
 // State is that of no limit or, once the volume is spent, that of the lower rate.
-func (s source) State() facts.State {
+func (s provider) State() facts.State {
 	state, spent := facts.NoLimit{}.State(), s.l.left.Load() == 0
 	if spent && s.l.after != nil {
 		state = facts.Of(s.l.after).State()
 	}
 	state.Chunk = min(state.Chunk, int64(s.l.Chunk()))
 	state.RunningOut = state.Chunk < callsize.Segment && s.l.after == nil
-	state.Blocked, state.HoldsUncounted = state.Blocked || spent, true
+	state.Blocked = state.Blocked || spent
 	return state
 }
 
 // Walk has no member to visit: the count is in the file, so a new limiter would grant no more.
-func (source) Walk(func(facts.Member) bool) bool { return true }
+func (provider) Walk(func(facts.Member) bool) bool { return true }
 
-func (s source) Credit(d time.Duration) { facts.Of(s.l.after).Credit(d) }
+func (s provider) Credit(d time.Duration) { facts.Of(s.l.after).Credit(d) }
 
 // Reclaim counts n bytes again, and reports false if the plan lacks them. Charge would count them regardless.
-func (s source) Reclaim(n int) bool {
+func (s provider) Reclaim(n int) bool {
 	granted, spent, err := s.l.tryTake(n)
 	if spent != nil && s.l.after != nil {
 		s.l.Charge(n)

@@ -19,7 +19,7 @@ import (
 	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
-	"github.com/throttle/throttle/internal/ledger"
+	"github.com/throttle/throttle/internal/statefile"
 )
 
 // ErrSpent is wrapped by the error of a limiter with [WithRefusal] whose volume is spent.
@@ -32,6 +32,7 @@ const idleTime = 2 * time.Second
 // gives its lease back a few seconds after its last use, so only a program that is about to end has to close it. A nil or
 // zero Limiter limits nothing.
 type Limiter struct {
+	own
 	settings
 	left atomic.Int64 // the account's, for reading without the mutex
 
@@ -51,15 +52,16 @@ type Limiter struct {
 // the size of its own plan.
 func Open(path string, plan Plan, opts ...Option) (*Limiter, error) {
 	l := &Limiter{account: account{plan: plan}}
+	l.own = facts.OwnedBy(l, provider{facts.Outside(l), l})
 	err := l.apply(opts)
 	if err == nil && plan.IsZero() {
 		err = errors.New(`the plan is unset; make one with Parse, such as from "500GB/month"`)
 	}
 	if err == nil {
-		l.account.file, err = ledger.Format.Open(path, 0o600, (*ledger.Ledger).Init)
+		l.account.file, err = statefile.LedgerFormat.Open(path, 0o600, (*statefile.Ledger).Init)
 	}
 	if err == nil {
-		err = l.account.file.Use(func(file *ledger.Ledger) { file.SetAllowed(plan.size) })
+		err = l.account.file.Use(func(file *statefile.Ledger) { file.SetAllowed(plan.size) })
 	}
 	if err != nil {
 		return nil, fmt.Errorf("quota: %w", err)
@@ -96,9 +98,6 @@ func (l *Limiter) giveBackIfIdle() {
 func (l *Limiter) Take(ctx context.Context, n int) (int, error) {
 	if l.unmade() {
 		return facts.NoLimit{}.Take(ctx, n)
-	}
-	if n <= 0 && facts.Reveal(ctx, l.source()) {
-		return 0, nil
 	}
 	for pause := firstPoll; ; pause = min(2*pause, lastPoll) {
 		if err := ctx.Err(); err != nil {

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/throttle/throttle/internal/netconn"
+	"github.com/throttle/throttle/internal/sys"
 )
 
 // cutLooksWhole reports whether the limit cut the response, and the client could take what is left for a success.
@@ -67,7 +67,7 @@ func (w *responseWriter) resetConn(r *http.Request) bool {
 	if err != nil {
 		return false
 	}
-	bare := netconn.Innermost(conn)
+	bare := sys.Innermost(conn)
 	if tcp, ok := bare.(interface{ SetLinger(int) error }); ok {
 		_ = tcp.SetLinger(0)
 	}

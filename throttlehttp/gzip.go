@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -33,15 +32,6 @@ func addsGzip(base http.RoundTripper, req *http.Request) bool {
 // hasGzipBody reports whether an http.Transport would decompress resp. It leaves a response that ended with its header.
 func hasGzipBody(resp *http.Response) bool {
 	return strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip") && !endedWithHeader(resp.Body)
-}
-
-// endedWithHeader recognises http.NoBody and the two unexported types that HTTP/2 uses in its place, by their having no
-// state. The length does not tell: a 304 may declare that of the body which it leaves out.
-func endedWithHeader(body io.Reader) bool {
-	if limited, ok := body.(limitedBody); ok {
-		return endedWithHeader(limited.bare)
-	}
-	return body == nil || reflect.TypeOf(body).Size() == 0
 }
 
 // decompress changes resp as an http.Transport does when it asked for gzip.

@@ -42,11 +42,11 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 		if r.Method == http.MethodHead {
 			bodyLimit = nil // the server discards it
 		}
-		rw := &responseWriter{ResponseWriter: w, sink: sink{stream: stream{w: w}}, limit: throttle.Chain(bodyLimit)}
+		rw := &responseWriter{ResponseWriter: w, sink: sink{w: w}, limit: throttle.Chain(bodyLimit)}
 		writeCtx, stop := waitContext(w, r, bodyLimit)
 		defer stop()
-		rw.out = throttle.NewConn(&rw.sink, nil, bodyLimit, throttle.WithContext(writeCtx))
-		defer dropDeadlines(rw.out)
+		rw.out = throttle.NewWriter(&rw.sink, bodyLimit, throttle.WithContext(writeCtx))
+		defer rw.sink.Writes.SetDeadline(time.Time{}) // its timer would keep a finished request in memory
 
 		// A deferred call also covers a handler that panics on a failed write, as httputil.ReverseProxy does.
 		returned := false
@@ -64,9 +64,9 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 		if read != nil && hasBody(r.Body) {
 			readCtx, stop := waitContext(w, r, read)
 			defer stop()
-			rw.in = throttle.NewConn(stream{ReadCloser: r.Body}, read, nil, throttle.WithContext(readCtx))
-			defer dropDeadlines(rw.in)
-			inner = withBody(r, rw.in)
+			rw.in = &bareBody{ReadCloser: r.Body}
+			inner = withBody(r, throttle.NewReader(rw.in, read, throttle.WithContext(readCtx)))
+			defer rw.in.Reads.SetDeadline(time.Time{})
 			defer copyResults(r, inner)
 		}
 		if canHijack(w) {
@@ -77,9 +77,6 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 		returned = true
 	})
 }
-
-// dropDeadlines stops the timers that would keep a finished request in memory.
-func dropDeadlines(c *throttle.ThrottledConn) { _ = c.SetDeadline(time.Time{}) }
 
 // canHijack looks as far as a ResponseController does, which would otherwise unwrap its way to the bare connection.
 func canHijack(w http.ResponseWriter) bool {

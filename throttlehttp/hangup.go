@@ -3,15 +3,12 @@ package throttlehttp
 import (
 	"context"
 	"math"
-	"net"
 	"net/http"
-	"reflect"
 	"syscall"
 	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/facts"
-	"github.com/throttle/throttle/internal/netconn"
+	"github.com/throttle/throttle/internal/sys"
 )
 
 // hangUpInterval is how often the connection of a request is checked.
@@ -27,7 +24,7 @@ func waitContext(w http.ResponseWriter, r *http.Request, lim throttle.Limiter) (
 	if lim == nil {
 		return context.Background(), func() {}
 	}
-	socket, ok := netconn.Innermost(connOf(w)).(syscall.Conn)
+	socket, ok := sys.Innermost(connOf(w)).(syscall.Conn)
 	if !ok {
 		return r.Context(), func() {}
 	}
@@ -52,30 +49,6 @@ func isAbandoned(socket syscall.Conn, lim throttle.Limiter) bool {
 		return false
 	}
 	left := false
-	err = raw.Control(func(fd uintptr) { left = facts.Of(lim).State().Paused && peerClosed(fd) })
+	err = raw.Control(func(fd uintptr) { left = throttle.StateOf(lim).Paused && peerClosed(fd) })
 	return err != nil || left
-}
-
-// connOf returns the connection below an HTTP/1 server's writer, or nil. Package net/http gives it to a handler only
-// through Hijack, which would end the request, so this reads two unexported fields. Neither changes once it is set.
-func connOf(w http.ResponseWriter) net.Conn {
-	for {
-		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
-		if !ok {
-			break
-		}
-		w = wrapper.Unwrap()
-	}
-	v := reflect.ValueOf(w)
-	for _, name := range []string{"conn", "rwc"} {
-		if v.Kind() != reflect.Pointer || v.Elem().Kind() != reflect.Struct || v.Type().Elem().PkgPath() != "net/http" {
-			return nil
-		}
-		v = v.Elem().FieldByName(name)
-	}
-	if !v.IsValid() {
-		return nil
-	}
-	conn, _ := reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Elem().Interface().(net.Conn)
-	return conn
 }

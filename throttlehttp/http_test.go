@@ -23,8 +23,8 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
+	"github.com/throttle/throttle/internal/sys"
 	"github.com/throttle/throttle/internal/test/testkit"
-	"github.com/throttle/throttle/internal/zerocopy"
 	"github.com/throttle/throttle/throttlehttp"
 )
 
@@ -169,7 +169,7 @@ type sendfiler struct {
 	handed *atomic.Int64
 }
 
-func (s sendfiler) ZeroCopy() *zerocopy.Sink { return zerocopy.NewSink(s) }
+func (s sendfiler) ZeroCopy() *sys.Sink { return sys.NewSink(s) }
 
 func (s sendfiler) ReadFrom(r io.Reader) (int64, error) {
 	if lr, ok := r.(*io.LimitedReader); ok {

@@ -7,15 +7,17 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/zerocopy"
+	"github.com/throttle/throttle/internal/facts"
+	"github.com/throttle/throttle/internal/sys"
 )
 
 // A responseWriter limits a response, and records whether the limit cut it.
 type responseWriter struct {
 	http.ResponseWriter
-	in, out *throttle.ThrottledConn // in is nil if the request has no limited body
-	sink    sink                    // what out writes to
-	limit   throttle.Limiter        // of out; never nil
+	in    *bareBody // nil if the request has no limited body
+	out   *throttle.ThrottledWriter
+	sink  sink             // what out writes to
+	limit throttle.Limiter // of out; never nil
 
 	cut      atomic.Pointer[error] // why the limit kept back a part of the body
 	status   atomic.Int64          // the final status, if WriteHeader or Flush set one
@@ -54,13 +56,13 @@ func (w *responseWriter) ReadFrom(r io.Reader) (int64, error) {
 	return n, err
 }
 
-// ZeroCopy implements zerocopy.Forwarder. It takes a chunk at a time, as a wrapper of package throttle does.
-func (w *responseWriter) ZeroCopy() *zerocopy.Sink {
+// ZeroCopy implements sys.Forwarder. It takes a chunk at a time, as a wrapper of package throttle does.
+func (w *responseWriter) ZeroCopy() *sys.Sink {
 	inner := w.sink.ZeroCopy()
 	if inner == nil {
 		return nil
 	}
-	return &zerocopy.Sink{ReaderFrom: w, Most: func() int { return min(w.limit.Chunk(), inner.Most()) }}
+	return &sys.Sink{ReaderFrom: w, Most: func() int { return min(w.limit.Chunk(), inner.Most()) }}
 }
 
 func (w *responseWriter) setCut(err error) { w.cut.Store(&err) }
@@ -95,32 +97,35 @@ func (w *responseWriter) SetReadDeadline(t time.Time) error {
 	if err := w.control().SetReadDeadline(t); err != nil || w.in == nil {
 		return err
 	}
-	return w.in.SetReadDeadline(t)
+	w.in.Reads.SetDeadline(t)
+	return nil
 }
 
 func (w *responseWriter) SetWriteDeadline(t time.Time) error {
 	if err := w.control().SetWriteDeadline(t); err != nil {
 		return err
 	}
-	return w.out.SetWriteDeadline(t)
+	w.sink.Writes.SetDeadline(t)
+	return nil
 }
 
 // A sink counts the failures of the server's writer, so that they can be told from the limiter's.
 type sink struct {
-	stream
+	facts.Body
+	w        io.Writer
 	used     atomic.Bool
 	failures atomic.Int64
 }
 
 func (s *sink) Write(p []byte) (int, error) {
-	n, err := s.stream.Write(p)
+	n, err := s.w.Write(p)
 	s.record(err != nil || n != len(p))
 	return n, err
 }
 
-// ZeroCopy implements zerocopy.Forwarder, and so decides whether ReadFrom is called.
-func (s *sink) ZeroCopy() *zerocopy.Sink {
-	if direct := zerocopy.Through(s, s.w); direct != nil {
+// ZeroCopy implements sys.Forwarder, and so decides whether ReadFrom is called.
+func (s *sink) ZeroCopy() *sys.Sink {
+	if direct := sys.Through(s, s.w); direct != nil {
 		return direct
 	}
 	outer, ok := s.w.(forwardingWriter)
@@ -133,7 +138,7 @@ func (s *sink) ZeroCopy() *zerocopy.Sink {
 	}
 	// The ReadFrom of a compressor may end its stream, so it must not be called for each grant. Middleware that changes
 	// the body removes Content-Length by the first write, and without that header the server uses no sendfile anyway.
-	return &zerocopy.Sink{ReaderFrom: s, Most: func() int {
+	return &sys.Sink{ReaderFrom: s, Most: func() int {
 		if !s.used.Load() || outer.Header().Get("Content-Length") == "" {
 			return 0
 		}
@@ -149,9 +154,9 @@ type forwardingWriter interface {
 }
 
 // sinkBehind returns the first Sink below w, or nil if a writer on the way cannot pass ReadFrom on.
-func sinkBehind(w forwardingWriter) *zerocopy.Sink {
+func sinkBehind(w forwardingWriter) *sys.Sink {
 	inner := w.Unwrap()
-	if s := zerocopy.FindSink(inner); s != nil {
+	if s := sys.FindSink(inner); s != nil {
 		return s
 	}
 	if next, ok := inner.(forwardingWriter); ok {

@@ -7,7 +7,7 @@ import (
 	"net"
 	"sync/atomic"
 
-	"github.com/throttle/throttle/internal/zerocopy"
+	"github.com/throttle/throttle/internal/sys"
 )
 
 // A source records whether a reader failed, so that its errors can be told from the limiter's.
@@ -37,7 +37,7 @@ func (c connSource) Read(p []byte) (int, error) { return c.src.Read(p) }
 // watchSource returns a reader to use in place of r, and a function that tells whether an error came from it.
 func watchSource(r io.Reader) (io.Reader, func(error) bool) {
 	// A file or a socket must keep its type for sendfile and splice.
-	if kernel := zerocopy.Find(r); kernel != nil {
+	if kernel := sys.FindSource(r); kernel != nil {
 		return r, func(err error) bool { return namedIn(err, kernel.Reader) }
 	}
 	src := &source{Reader: r}

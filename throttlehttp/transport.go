@@ -66,8 +66,8 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	resp.Request = req
-	if w, upgraded := resp.Body.(io.Writer); upgraded {
-		resp.Body = limitUpgraded(resp.Body, w, read, write)
+	if body, upgraded := resp.Body.(io.ReadWriteCloser); upgraded {
+		resp.Body = limitUpgraded(body, read, write)
 		return resp, nil
 	}
 	compressed := askGzip && hasGzipBody(resp)
@@ -84,14 +84,4 @@ func (t *transport) CloseIdleConnections() {
 	if t.windows != nil {
 		t.windows.closeIdleConnections()
 	}
-}
-
-type halfCloser interface {
-	io.ReadWriteCloser
-	CloseWrite() error
-}
-
-// limitUpgraded returns a limited connection without the addresses and deadlines, which a body does not have.
-func limitUpgraded(body io.ReadCloser, w io.Writer, read, write throttle.Limiter) io.ReadCloser {
-	return struct{ halfCloser }{throttle.NewConn(stream{body, w}, read, write)}
 }

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/facts"
 )
 
 const (
@@ -55,7 +54,7 @@ func windowSetOf(base http.RoundTripper) *windowSet {
 
 // choose returns the transport for a request whose response is limited by read.
 func (s *windowSet) choose(req *http.Request, read throttle.Limiter) *http.Transport {
-	window := windowFor(facts.Of(read).State().KnownRate)
+	window := windowFor(int64(throttle.StateOf(read).Rate))
 	// A copy lacks the schemes that were added with RegisterProtocol.
 	if window == defaultWindow || req.URL == nil || req.URL.Scheme != "https" {
 		return s.base

@@ -13,7 +13,6 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/units"
-	"github.com/throttle/throttle/internal/zone"
 )
 
 var (
@@ -54,7 +53,7 @@ func parse(s string) (*Timetable, error) {
 	}
 	s = strings.ReplaceAll(units.Tidy(s), "–", "-")
 	t := &Timetable{text: s}
-	s, named, err := zone.Cut(s, time.LoadLocation)
+	s, named, err := units.CutZone(s, time.LoadLocation)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +69,7 @@ func parse(s string) (*Timetable, error) {
 	}
 
 	if named == time.Local {
-		if t.zone, err = zone.Local(); err != nil {
+		if t.zone, err = units.LocalZone(); err != nil {
 			return nil, err
 		}
 	}

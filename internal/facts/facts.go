@@ -1,5 +1,5 @@
 // Package facts is how wrappers and combinators learn more about a limiter than the four methods of throttle.Limiter
-// tell. [Of] finds a [Source] for any limiter, which is of one of three kinds:
+// tell. [Of] finds a [Provider] for any limiter, which is of one of three kinds:
 //
 //   - One of this module's, which is recognised by its exact type. A user's type that embeds one of ours may override
 //     Take, and then has to see every byte.
@@ -10,6 +10,7 @@ package facts
 import (
 	"context"
 	"math"
+	"reflect"
 	"time"
 
 	"github.com/throttle/throttle/internal/callsize"
@@ -29,14 +30,15 @@ type Limiter interface {
 	Chunk() int
 }
 
-// A Source is what a limiter of this module offers beyond the four methods. Only unexported types implement it
+// A Provider is what a limiter of this module offers beyond the four methods. Only unexported types implement it
 // directly, since users cannot embed those.
-type Source interface {
+type Provider interface {
 	// State takes no lock and reads no clock.
 	State() State
 	// Walk calls visit for each member of the limiter until that returns false, and reports whether it got to the end.
 	Walk(visit func(Member) bool) bool
-	// Path returns the same value each time. It is nil if every call has to go through Take.
+	// Path returns the same value each time. It is nil if every call has to go through Take. Such a limiter cannot
+	// count what callers hold either, and agrees to every Hold.
 	Path() *Path
 
 	// Memory returns where streams keep the size of their calls for the next stream. It may be nil.
@@ -57,8 +59,8 @@ type Source interface {
 type Member interface {
 	// MadeBefore reports whether the member is known to be older than t.
 	MadeBefore(t time.Time) bool
-	// Rested reports whether a new member would grant no more than this one.
-	Rested() bool
+	// Rested reports whether a new member would grant no more than this one, which has not been used for idle.
+	Rested(idle time.Duration) bool
 	// OnPause has the member call paused whenever it is paused, in place of any earlier function.
 	OnPause(paused func())
 }
@@ -66,29 +68,29 @@ type Member interface {
 // A Link is a limiter together with what is known about it.
 type Link struct {
 	Limiter
-	Source
+	Provider
 }
 
-var finders []func(Limiter) (Source, bool)
-
-// Register makes the exported limiter type L known. It is called from init.
-func Register[L Limiter](source func(L) Source) {
-	finders = append(finders, func(lim Limiter) (Source, bool) {
-		l, ok := lim.(L)
-		if !ok {
-			return nil, false
-		}
-		return source(l), true
-	})
+// Own is embedded as the first field of each exported limiter type. It gives [Of] the facts without an exported method.
+type Own struct {
+	self     Limiter
+	provider Provider
 }
 
-// Of returns lim with its source of facts. A nil lim limits nothing.
-func Of(lim Limiter) Link {
-	if lim == nil {
-		lim = NoLimit{}
+// OwnedBy returns the first field for self.
+func OwnedBy(self Limiter, provider Provider) Own { return Own{self, provider} }
+
+func (o *Own) own() *Own { return o }
+
+// Of returns lim with its facts. A nil lim limits nothing.
+//
+// Call it with a throttle.Limiter. This package cannot name that type, which the result of Unwrap has.
+func Of[L Limiter](lim L) Link {
+	if Limiter(lim) == nil {
+		return Link{NoLimit{}, NoLimit{}}
 	}
-	if s, ok := own(lim); ok {
-		return Link{lim, s}
+	if provider, ok := ownProvider(lim); ok {
+		return Link{lim, provider}
 	}
 	if inner, ok := innermost(lim); ok {
 		return Link{lim, wrapper{outside{lim}, inner}}
@@ -96,15 +98,19 @@ func Of(lim Limiter) Link {
 	return Link{lim, outside{lim}}
 }
 
-// own returns the Source of one of this module's limiters.
-func own(lim Limiter) (Source, bool) {
-	if s, ok := lim.(Source); ok {
-		return s, true
+// ownProvider returns the facts of one of this module's limiters.
+func ownProvider(lim Limiter) (Provider, bool) {
+	if provider, ok := lim.(Provider); ok {
+		return provider, true
 	}
-	for _, find := range finders {
-		if s, ok := find(lim); ok {
-			return s, true
-		}
+	embedding, ok := lim.(interface{ own() *Own })
+	// A user's type that embeds one of ours has the method too, but not the field.
+	v := reflect.ValueOf(lim)
+	if !ok || v.Kind() != reflect.Pointer || v.Type().Elem().Field(0).Type != reflect.TypeFor[Own]() {
+		return nil, false
 	}
-	return nil, false
+	if v.IsNil() || embedding.own().self == nil {
+		return NoLimit{}, true
+	}
+	return embedding.own().provider, embedding.own().self == lim
 }

@@ -8,12 +8,12 @@ import (
 	"github.com/throttle/throttle/internal/callsize"
 )
 
-// NoLimit is the Limiter and Source that limits nothing.
+// NoLimit is the Limiter and Provider that limits nothing.
 type NoLimit struct{}
 
 // Take implements Limiter.
 func (NoLimit) Take(ctx context.Context, n int) (int, error) {
-	if err := ctx.Err(); err != nil && !Reveal(ctx, NoLimit{}) {
+	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
 	return max(n, 0), nil
@@ -28,30 +28,28 @@ func (NoLimit) Refund(int) {}
 // Chunk implements Limiter.
 func (NoLimit) Chunk() int { return callsize.MaxChunk }
 
-// State implements Source.
+// State implements Provider.
 func (NoLimit) State() State {
-	state := StateAt(Unlimited, callsize.MaxChunk)
-	state.SaveTime = math.MaxInt64
-	return state
+	return State{Rate: Unlimited, CallerRate: Unlimited, Chunk: callsize.MaxChunk, SaveTime: math.MaxInt64}
 }
 
-// Walk implements Source.
+// Walk implements Provider.
 func (NoLimit) Walk(func(Member) bool) bool { return true }
 
-// Path implements Source.
+// Path implements Provider.
 func (NoLimit) Path() *Path { return &emptyPath }
 
-// Memory implements Source.
+// Memory implements Provider.
 func (NoLimit) Memory() *callsize.Memory { return nil }
 
-// Credit implements Source.
+// Credit implements Provider.
 func (NoLimit) Credit(time.Duration) {}
 
-// Hold implements Source.
+// Hold implements Provider.
 func (NoLimit) Hold(int) bool { return true }
 
-// Release implements Source.
+// Release implements Provider.
 func (NoLimit) Release(int) {}
 
-// Reclaim implements Source.
+// Reclaim implements Provider.
 func (NoLimit) Reclaim(int) bool { return true }

@@ -6,19 +6,17 @@ import (
 	"github.com/throttle/throttle/internal/callsize"
 )
 
-// outside is the Source of a limiter from outside this module.
+// outside is the Provider of a limiter from outside this module.
 type outside struct{ lim Limiter }
 
-// State guesses the rate from the chunk, which the contract puts at about 10 ms of it. The limiter may wrap one that is
-// shared with others, so the caller's part may be as little as one chunk in each round.
+// State has no rate; see [State.Guessed]. The limiter may wrap one that is shared with others, so the caller's part may be
+// as little as one chunk in each round.
 func (o outside) State() State {
 	chunk := int64(max(1, o.lim.Chunk()))
-	return State{
-		KnownRate: Unlimited, GuessedRate: callsize.RateOf(chunk), CallerRate: callsize.PartOf(chunk),
-		Chunk: chunk, Batch: min(chunk, callsize.MaxChunk),
-		Blocked: true, Opaque: true, HoldsUncounted: true, PerCaller: true,
-	}
+	return State{Rate: Unlimited, CallerRate: callsize.PartOf(chunk), Chunk: chunk, Blocked: true, Opaque: true}
 }
+
+func (outside) Walk(visit func(Member) bool) bool { return visit(unknown{}) }
 
 func (outside) Path() *Path              { return nil }
 func (outside) Memory() *callsize.Memory { return nil }
@@ -33,5 +31,15 @@ func (o outside) Reclaim(n int) bool {
 	return true
 }
 
-// Outside returns the Source of a limiter about which nothing is known.
-func Outside(lim Limiter) Source { return outside{lim} }
+// Outside returns the Provider of a limiter about which nothing is known.
+func Outside(lim Limiter) Provider { return outside{lim} }
+
+// restTime is how long a limiter whose state cannot be read has to be unused before it counts as rested.
+const restTime = 10 * time.Minute
+
+// unknown is the Member that stands for a limiter from outside.
+type unknown struct{}
+
+func (unknown) MadeBefore(time.Time) bool      { return false }
+func (unknown) Rested(idle time.Duration) bool { return idle >= restTime }
+func (unknown) OnPause(func())                 {}

@@ -17,7 +17,7 @@ type Context struct {
 	cancel          context.CancelCauseFunc
 	ended           atomic.Int32    // set to 1 just before cancel; with a Bool, Live would be too large to inline
 	user            context.Context // nil if it can never end
-	source          *Source
+	canceler        *Canceler
 	sleeper         atomic.Pointer[Signal] // a waiter that end has to wake
 
 	callers  atomic.Int32
@@ -26,8 +26,8 @@ type Context struct {
 	unwatch  func() bool
 }
 
-func newContext(source *Source) *Context {
-	c, user := &Context{source: source}, source.user
+func newContext(canceler *Canceler) *Context {
+	c, user := &Context{canceler: canceler}, canceler.user
 	c.Context, c.cancel = context.WithCancelCause(context.WithoutCancel(user))
 	if user.Done() != nil {
 		c.user = user
@@ -72,7 +72,7 @@ type Caller struct {
 // CallerOf returns the caller of ctx, which is the zero value unless that is a wrapper.
 func CallerOf(ctx context.Context) Caller {
 	if c, ok := ctx.Value(wrapperKey{}).(*Context); ok {
-		return Caller{int64(c.source.minGrant), c.source.Opening.Load()}
+		return Caller{int64(c.canceler.minGrant), c.canceler.Opening.Load()}
 	}
 	return Caller{}
 }

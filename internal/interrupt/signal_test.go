@@ -11,7 +11,7 @@ func TestASignalIsEmptyAfterARaceWithItsContext(t *testing.T) {
 	var s Signal
 	s.Init()
 	for i := range 20_000 {
-		ctx := newContext(&Source{user: context.Background()})
+		ctx := newContext(&Canceler{user: context.Background()})
 		var wg sync.WaitGroup
 		wg.Go(s.Notify)
 		wg.Go(func() { ctx.end(context.Canceled) })

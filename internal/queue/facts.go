@@ -13,7 +13,6 @@ import (
 type published struct {
 	counter  facts.Counter
 	rate     atomic.Int64
-	batch    atomic.Int64
 	frame    atomic.Int64
 	saveTime atomic.Int64
 	waiters  atomic.Int64
@@ -48,34 +47,26 @@ func setBool(v *atomic.Bool, b bool) {
 	}
 }
 
-// Source returns the facts about q, which may be nil.
-func (q *Queue) Source() facts.Source {
-	if q == nil {
-		return facts.NoLimit{}
-	}
-	return q
-}
-
-// State implements facts.Source.
+// State implements facts.Provider.
 func (q *Queue) State() facts.State {
 	p := &q.published
 	rate := p.rate.Load()
 	return facts.State{
-		KnownRate: rate, GuessedRate: rate, CallerRate: rate / max(1, p.waiters.Load()),
-		Chunk: p.counter.Chunk.Load(), Frame: p.frame.Load(), Batch: p.batch.Load(),
+		Rate: rate, CallerRate: rate / max(1, p.waiters.Load()),
+		Chunk: p.counter.Chunk.Load(), Frame: p.frame.Load(),
 		SaveTime: time.Duration(p.saveTime.Load()),
 		Waits:    p.waits.Load(), Paused: p.paused.Load(), Blocked: p.counter.Blocked.Load(),
 	}
 }
 
-// Walk implements facts.Source.
+// Walk implements facts.Provider.
 func (q *Queue) Walk(visit func(facts.Member) bool) bool { return visit(q) }
 
 // MadeBefore implements facts.Member.
 func (q *Queue) MadeBefore(t time.Time) bool { return q.start.Before(t) }
 
 // Rested implements facts.Member.
-func (q *Queue) Rested() bool {
+func (q *Queue) Rested(time.Duration) bool {
 	q.lock()
 	defer q.unlock()
 	return !q.paused && q.line.len == 0 && q.budget.Rested()
@@ -84,13 +75,13 @@ func (q *Queue) Rested() bool {
 // OnPause implements facts.Member.
 func (q *Queue) OnPause(paused func()) { q.onPause.Store(&paused) }
 
-// Path implements facts.Source.
+// Path implements facts.Provider.
 func (q *Queue) Path() *facts.Path { return q.path }
 
-// Memory implements facts.Source.
+// Memory implements facts.Provider.
 func (q *Queue) Memory() *callsize.Memory { return &q.memory }
 
-// Credit implements facts.Source.
+// Credit implements facts.Provider.
 func (q *Queue) Credit(d time.Duration) {
 	q.lock()
 	defer q.unlock()
@@ -99,7 +90,7 @@ func (q *Queue) Credit(d time.Duration) {
 	}
 }
 
-// Hold implements facts.Source. The first holder may keep a grant of any size.
+// Hold implements facts.Provider. The first holder may keep a grant of any size.
 func (q *Queue) Hold(n int) bool {
 	held := q.published.held.Add(int64(n))
 	if n == 0 || held == int64(n) || held <= amount.Over(q.published.rate.Load(), facts.HoldTime).Floor() {
@@ -109,10 +100,10 @@ func (q *Queue) Hold(n int) bool {
 	return false
 }
 
-// Release implements facts.Source.
+// Release implements facts.Provider.
 func (q *Queue) Release(n int) { q.published.held.Add(-int64(n)) }
 
-// Reclaim implements facts.Source.
+// Reclaim implements facts.Provider.
 func (q *Queue) Reclaim(n int) bool {
 	q.lock()
 	defer q.unlock()

@@ -81,9 +81,6 @@ func (q *Queue) Take(ctx context.Context, n int) (int, error) {
 	}
 	n = max(n, 0)
 	if !interrupt.Live(ctx) {
-		if n == 0 && facts.Reveal(ctx, q) {
-			return 0, nil
-		}
 		if err := ctx.Err(); err != nil {
 			return 0, err
 		}
@@ -211,7 +208,6 @@ func (q *Queue) Update(change func(waiters int) throttle.Rate) {
 func (q *Queue) useRate(r throttle.Rate) {
 	q.rate, q.budget = r, q.limited
 	q.published.rate.Store(int64(r))
-	q.published.batch.Store(callsize.Chunk(int64(r), callsize.MaxChunk))
 	if r == throttle.Unlimited {
 		q.budget = boundless{}
 	}

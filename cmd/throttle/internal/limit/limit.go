@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/quota"
 )
 
@@ -84,9 +83,9 @@ func (l *Limit) Pause() { l.own.Pause() }
 func (l *Limit) Resume() { l.own.Resume() }
 
 // Rate returns the lowest rate of the parts.
-func (l *Limit) Rate() throttle.Rate { return throttle.Rate(facts.Of(l).State().KnownRate) }
+func (l *Limit) Rate() throttle.Rate { return throttle.StateOf(l).Rate }
 
-func isPaused(lim throttle.Limiter) bool { return facts.Of(lim).State().Paused }
+func isPaused(lim throttle.Limiter) bool { return throttle.StateOf(lim).Paused }
 
 // IsPaused reports whether the job is paused by its own limit, for all nodes, or until its quota resets.
 func (l *Limit) IsPaused() bool { return l.rateIsPaused() || l.volume.holdsUp() }

@@ -5,7 +5,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/throttle/throttle/internal/ledger"
+	"github.com/throttle/throttle/internal/statefile"
 	"github.com/throttle/throttle/quota"
 )
 
@@ -14,13 +14,13 @@ func readQuota(path string) (*quotaReport, error) {
 	if _, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("--quota-file: %w", err)
 	}
-	file, err := ledger.Format.Open(path, 0o600, (*ledger.Ledger).Init)
+	file, err := statefile.LedgerFormat.Open(path, 0o600, (*statefile.Ledger).Init)
 	if err != nil {
 		return nil, fmt.Errorf("--quota-file: %w", err)
 	}
 	defer file.Close()
 	var u quota.Usage
-	err = file.Use(func(l *ledger.Ledger) {
+	err = file.Use(func(l *statefile.Ledger) {
 		p := l.Read(time.Now(), func(time.Time) time.Time { return time.Time{} })
 		u = quota.Usage{Used: p.Used, Allowed: l.Allowed(), Resets: p.End}
 	})

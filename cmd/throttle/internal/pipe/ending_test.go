@@ -6,7 +6,6 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
-	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/test/testkit"
 	"github.com/throttle/throttle/period"
 )
@@ -17,7 +16,7 @@ func TestALostReaderIsNoticedOnlyDuringALongWait(t *testing.T) {
 		idleUntil    = time.Minute
 	)
 	isPaused := func(lim throttle.Limiter) func() bool {
-		return func() bool { return facts.Of(lim).State().Paused }
+		return func() bool { return throttle.StateOf(lim).Paused }
 	}
 	gone := func() func() bool {
 		start := time.Now()

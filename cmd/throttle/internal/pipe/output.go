@@ -10,7 +10,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cmd/throttle/internal/stdio"
-	"github.com/throttle/throttle/internal/zerocopy"
+	"github.com/throttle/throttle/internal/sys"
 )
 
 // callSize is the most that one call moves. It fits the processor's cache, and lets the count follow a slow reader.
@@ -95,8 +95,8 @@ func (q quickFile) Read(p []byte) (int, error) {
 	return q.file.Read(p)
 }
 
-// ZeroCopy implements zerocopy.Forwarder.
-func (o *output) ZeroCopy() *zerocopy.Sink { return zerocopy.NewSink(o) }
+// ZeroCopy implements sys.Forwarder.
+func (o *output) ZeroCopy() *sys.Sink { return sys.NewSink(o) }
 
 // SyscallConn and Stat let throttle.WithShaping reach a regular file.
 func (o *output) SyscallConn() (syscall.RawConn, error) { return o.file.SyscallConn() }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/cmd/throttle/internal/errno"
-	"github.com/throttle/throttle/internal/shape"
+	"github.com/throttle/throttle/internal/sys"
 )
 
 // failTimeout is how long a write to a dead connection may take to fail.
@@ -111,13 +111,13 @@ func forward(dst, src *end) {
 	case err == nil && src.endedCleanly():
 		dst.shut.Store(true)
 		_ = dst.conn.CloseWrite()
-		shape.Drain(dst.conn)
+		sys.Drain(dst.conn)
 	case err != nil && src.alive() && !dst.alive():
 		// What dst sent before it failed may still be waiting for the limit. The other direction delivers that first.
 		dst.broken.Store(!errno.IsClosed(err))
 	default:
 		src.reset()
-		shape.Drain(dst.conn)
+		sys.Drain(dst.conn)
 		dst.reset()
 	}
 }

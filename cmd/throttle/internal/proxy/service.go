@@ -18,7 +18,7 @@ import (
 	"github.com/throttle/throttle/cmd/throttle/internal/errno"
 	"github.com/throttle/throttle/cmd/throttle/internal/limit"
 	"github.com/throttle/throttle/fair"
-	"github.com/throttle/throttle/internal/shape"
+	"github.com/throttle/throttle/internal/sys"
 )
 
 const (
@@ -55,10 +55,10 @@ type service struct {
 // A client is an accepted connection.
 type client struct {
 	conn    *net.TCPConn
-	shaper  *shape.Shaper // of what it sends, if it is on loopback
-	stalled atomic.Bool   // the shaper is to open the window wide
-	relay   *relay        // nil while dialing; the service's mutex guards it
-	sent    atomic.Bool   // it will send no more, and nothing that it sent is waiting
+	shaper  *sys.Shaper // of what it sends, if it is on loopback
+	stalled atomic.Bool // the shaper is to open the window wide
+	relay   *relay      // nil while dialing; the service's mutex guards it
+	sent    atomic.Bool // it will send no more, and nothing that it sent is waiting
 }
 
 func (m *Mode) newService(totals limit.Totals, clientRate throttle.Rate, ln net.Listener) *service {

@@ -17,7 +17,7 @@ import (
 	"github.com/throttle/throttle/cmd/throttle/internal/errno"
 	"github.com/throttle/throttle/cmd/throttle/internal/limit"
 	"github.com/throttle/throttle/cmd/throttle/internal/stdio"
-	"github.com/throttle/throttle/internal/shape"
+	"github.com/throttle/throttle/internal/sys"
 )
 
 // lastWords is how long the end of the input may take after a signal. ssh closes the pipes of its ProxyCommand and sends
@@ -107,7 +107,7 @@ func (r *stdioRelay) send() {
 	if err == nil {
 		flushOnClose(r.target)
 		err = r.target.CloseWrite()
-		shape.Drain(r.target)
+		sys.Drain(r.target)
 	}
 	if err == nil {
 		return

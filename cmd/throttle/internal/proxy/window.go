@@ -1,9 +1,6 @@
 package proxy
 
-import (
-	"github.com/throttle/throttle/internal/facts"
-	"github.com/throttle/throttle/internal/shape"
-)
+import "github.com/throttle/throttle/internal/sys"
 
 // A client on loopback could put megabytes into the kernel's buffers at once, and so would not feel the limit. Its
 // segments and our window are therefore sized to let it run about a second ahead.
@@ -38,7 +35,7 @@ func (s *service) shapeUpload(c *client) {
 		return
 	}
 	up, _ := s.limitsOf(c.conn)
-	c.shaper = shape.Receiving(c.conn, facts.Of(up), func(limit int64) int {
+	c.shaper = sys.ShapeReceivingWithReserve(c.conn, up, func(limit int64) int {
 		if c.stalled.Load() {
 			return maxSendBuffer
 		}

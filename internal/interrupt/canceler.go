@@ -1,0 +1,98 @@
+package interrupt
+
+import (
+	"context"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/throttle/throttle/internal/clock"
+)
+
+// A Canceler holds the Context of one direction of a wrapper. It replaces the Context only when a deadline that has
+// passed is moved.
+type Canceler struct {
+	// Opening is what [CallerOf] reports.
+	Opening atomic.Bool
+
+	current  atomic.Pointer[Context]
+	user     context.Context
+	minGrant int
+
+	mu       sync.Mutex
+	deadline time.Time
+	alarm    *clock.Alarm
+	expired  bool
+	closed   bool
+}
+
+// Init prepares s to follow the user's context. [CallerOf] reports minGrant for its contexts.
+func (s *Canceler) Init(user context.Context, minGrant int) {
+	s.user, s.minGrant = user, minGrant
+	s.current.Store(newContext(s))
+}
+
+// Context returns the context for a call that starts now.
+func (s *Canceler) Context() *Context { return s.current.Load() }
+
+// SetDeadline ends present and future waits at t with os.ErrDeadlineExceeded. The zero time means never.
+func (s *Canceler) SetDeadline(t time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.alarm == nil {
+		s.alarm = clock.NewAlarm(s.ring)
+	}
+	s.deadline = t
+	s.check()
+}
+
+// Deadline returns what SetDeadline was last given.
+func (s *Canceler) Deadline() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.deadline
+}
+
+func (s *Canceler) ring() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.check()
+}
+
+// check works from the deadline as it is now, so the ring of an alarm that was since moved does no harm.
+func (s *Canceler) check() {
+	if s.closed {
+		return
+	}
+	if s.deadline.IsZero() {
+		s.alarm.Stop()
+	} else if left := s.deadline.Sub(clock.Now()); left > 0 {
+		s.alarm.Set(left)
+	} else {
+		s.alarm.Stop()
+		s.expired = true
+		s.Context().end(os.ErrDeadlineExceeded)
+		return
+	}
+	if s.expired {
+		s.expired = false
+		s.current.Store(newContext(s))
+	}
+}
+
+// Close ends present and future waits with cause, whatever ended them before.
+func (s *Canceler) Close(cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	if s.alarm != nil {
+		s.alarm.Stop()
+	}
+	c := s.Context()
+	if c.Context.Err() != nil {
+		c = newContext(s)
+	}
+	c.end(cause)
+	s.current.Store(c)
+}

@@ -1,7 +1,0 @@
-package shape
-
-// Package syscall goes through socketcall here. Linux has had these since 4.3.
-const (
-	sysGetsockopt = 365
-	sysSetsockopt = 366
-)

@@ -1,0 +1,14 @@
+package sys
+
+import "time"
+
+// A Reading is what the kernel has measured on a TCP connection. The counts are since it was opened, and may wrap.
+type Reading struct {
+	RTT        time.Duration // a moving average, from the acknowledgements of what was sent
+	MinRTT     time.Duration // the least of those in the last minutes
+	ReceiveRTT time.Duration // the receiver's own estimate, or zero
+
+	Acked, Received             int64 // bytes
+	SegmentsIn, DataSegmentsOut uint32
+	Retransmitted, OutOfOrder   uint32 // segments
+}

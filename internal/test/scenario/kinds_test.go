@@ -1,0 +1,164 @@
+package scenario
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/bucket"
+	"github.com/throttle/throttle/internal/test/testkit"
+)
+
+// A udpStore has a UDP address and is no net.PacketConn, as a QUIC stream or a wrapper of a UDP socket is.
+type udpStore struct{ tcpStore }
+
+func (udpStore) LocalAddr() net.Addr { return &net.UDPAddr{} }
+
+func TestOnlyCallsTooLargeForAPacketAreCutOnAUDPAddress(t *testing.T) {
+	for size, want := range map[int][]int{
+		9000:   {9000},
+		32_000: slices.Repeat([]int{1000}, 32),
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s, lim := &store{cost: roundTrip(0)}, newBucket(100*throttle.KB)
+			c := throttle.NewConn(udpStore{tcpStore{store: s}}, lim, lim)
+			testkit.Must(c.Write(scratch[:size]))
+			if diff := cmp.Diff(want, s.sizes); diff != "" {
+				t.Errorf("a write of %d bytes: %s", size, diff)
+			}
+			testkit.Near(t, "read", testkit.Must(c.Read(scratch[:size])), 9000, 0)
+		})
+	}
+}
+
+func TestATypeThatEmbedsAUDPSocketKeepsLargeDatagramsWhole(t *testing.T) {
+	type inner struct{ net.Conn }
+	far := testkit.ListenUDP(t)
+	near, lim := testkit.Must(net.Dial("udp", far.LocalAddr().String())), newBucket(500*throttle.KB)
+	c := throttle.NewConn(&struct{ inner }{inner{struct{ net.Conn }{near}}}, lim, lim)
+	defer func() { testkit.OK(c.Close()) }()
+
+	p := make([]byte, 9100)
+	testkit.Must(c.Write(p))
+	n, from, err := far.ReadFrom(p)
+	testkit.OK(err)
+	testkit.Must(far.WriteTo(p[:n], from))
+	testkit.Near(t, "bytes that came back", testkit.Must(c.Read(p)), len(p), 0)
+}
+
+func TestCallsToAnUnknownStreamLeaveRoomForItsHeaders(t *testing.T) {
+	testkit.Simulation(t)
+	for way, tr := range transfers {
+		for _, streams := range []int{1, 4} {
+			testkit.Virtual(t, fmt.Sprint(way, "/", streams), func(t *testing.T) {
+				lim := newBucket(10*throttle.KiB, bucket.WithBurst(32*throttle.KiB), bucket.WithInitial(0))
+				for range streams - 1 {
+					tr.start(t, lim, roundTrip(0), 32*throttle.KiB)
+				}
+				s := tr.start(t, lim, roundTrip(0), 32*throttle.KiB)
+				total, _ := s.during(30 * time.Second)
+				s.change(func() { testkit.Within(t, "overhead", 40*float64(len(s.sizes))/float64(total), 0, 0.08) })
+			})
+		}
+	}
+}
+
+func TestStreamsThatFillFramesDoNotSendTogether(t *testing.T) {
+	const r = 10 * throttle.KB
+	for _, streams := range []int{4, 100} {
+		testkit.Virtual(t, fmt.Sprint(streams), func(t *testing.T) {
+			var sink testkit.Meter
+			lim, ctx := newBucket(r), testkit.For(t, 10*time.Second)
+			var wg sync.WaitGroup
+			for range streams {
+				wg.Go(func() { _, _ = throttle.NewWriter(&sink, lim, throttle.WithContext(ctx)).Write(scratch) })
+			}
+			wg.Wait()
+			testkit.Within(t, "the busiest 100 ms", sink.Peak(100*time.Millisecond), r/10, r*15/100)
+		})
+	}
+}
+
+// A terminal is a store that is also a file.
+type terminal struct {
+	*os.File
+	s *store
+}
+
+func (t terminal) Write(p []byte) (int, error) { return t.s.Write(p) }
+
+func TestFilesAndVeryLowRatesGetAChunk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &store{cost: roundTrip(0)}
+		testkit.Must(throttle.NewWriter(terminal{os.Stdout, s}, newBucket(10_000)).Write(scratch[:200]))
+		testkit.Must(throttle.NewWriter(s, newBucket(10)).Write(scratch[:2]))
+		testkit.Must(throttle.NewWriter(s, newBucket(2000)).Write(scratch[:40]))
+		if diff := cmp.Diff([]int{100, 100, 1, 1, 20, 20}, s.sizes); diff != "" {
+			t.Error(diff)
+		}
+	})
+}
+
+func TestWithAlignment(t *testing.T) {
+	testkit.Simulation(t)
+	for way, tr := range transfers {
+		if way == copyFromIt {
+			continue // the store is not the stream that is wrapped
+		}
+		for _, c := range []struct {
+			rate  throttle.Rate
+			cost  time.Duration
+			align int
+		}{{1000, 0, 512}, {throttle.MB, 0, 4096}, {throttle.MB, 70 * time.Millisecond, 4096}, {throttle.MB, 0, 3000}, {throttle.MB, 0, 256 * throttle.KiB}} {
+			testkit.Virtual(t, fmt.Sprint(way, c), func(t *testing.T) {
+				lim := newBucket(c.rate)
+				s := tr.start(t, lim, roundTrip(c.cost), 41*c.align, throttle.WithAlignment(c.align))
+				time.Sleep(2100 * time.Millisecond)
+				testkit.OK(lim.SetRate(c.rate * 7 / 10))
+				time.Sleep(time.Second)
+				s.change(func() {
+					if i := slices.IndexFunc(s.sizes, func(n int) bool { return n%c.align != 0 }); i >= 0 {
+						t.Errorf("call %d has %d bytes", i, s.sizes[i])
+					}
+				})
+				total, _ := s.during(20 * time.Second)
+				testkit.Near(t, "rate", total/20, int(c.rate)*7/10, 0.05)
+			})
+		}
+	}
+}
+
+func TestAnAlignedWriteThatMeetsItsDeadlineStaysAligned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, lim := &store{cost: roundTrip(0)}, newBucket(1000)
+		c := throttle.NewConn(tcpStore{store: s}, nil, lim, throttle.WithAlignment(64))
+		testkit.OK(c.SetWriteDeadline(time.Now().Add(500 * time.Millisecond)))
+		n, _ := c.Write(scratch)
+		if n == 0 || slices.ContainsFunc(s.sizes, func(n int) bool { return n%64 != 0 }) {
+			t.Errorf("calls of %v", s.sizes)
+		}
+		testkit.Near(t, "bytes paid", lim.Stats().Bytes, int64(n), 0)
+	})
+}
+
+func TestTheLastCallOfABufferNeedNotBeAligned(t *testing.T) {
+	data := testkit.Data(100_001)
+	synctest.Test(t, func(t *testing.T) {
+		var out bytes.Buffer
+		lim, aligned := newBucket(throttle.MB), throttle.WithAlignment(4096)
+		testkit.Must(io.Copy(throttle.NewWriter(&out, lim, aligned), throttle.NewReader(bytes.NewReader(data), lim, aligned)))
+		if !bytes.Equal(out.Bytes(), data) {
+			t.Error("the bytes differ")
+		}
+	})
+}

@@ -1,8 +1,0 @@
-//go:build !linux
-
-package zerocopy
-
-import "io"
-
-// received returns nil, because only Linux can splice from a socket.
-func received(io.Reader) func() int64 { return nil }

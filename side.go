@@ -1,0 +1,130 @@
+package throttle
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"math"
+	"net"
+	"reflect"
+	"sync/atomic"
+
+	"github.com/throttle/throttle/internal/callsize"
+	"github.com/throttle/throttle/internal/facts"
+	"github.com/throttle/throttle/internal/interrupt"
+	"github.com/throttle/throttle/internal/sys"
+)
+
+var errBadCount = errors.New("throttle: the wrapped stream returned an impossible byte count")
+
+// A role is what is done with a stream.
+type role int
+
+const (
+	reading role = iota
+	writing
+	feeding // reading the source of a copy, which is not wrapped
+)
+
+// A side is what a reader and a writer have in common: one direction of a stream, under one limiter.
+type side struct {
+	path *facts.Path // nil if a shaper has to see each call
+	// counter is the path if that is a single counter, and otherwise stays empty. Its methods are inlined, and a
+	// function call would be a good part of a small write.
+	counter *facts.Counter
+
+	lim   facts.Link
+	waits interrupt.Canceler
+	traits
+	minChunk int
+	timing   timing
+	opening  opening
+	shaping  bool
+	shaper   *sys.Shaper // of the wrapped stream, or nil
+
+	awaitingRoom atomic.Int32 // how many writes are in awaitRoom
+}
+
+func initSide[S any](s *side, d role, stream S, lim Limiter, set settings) {
+	s.lim, s.traits, s.minChunk, s.shaping = facts.Of(lim), traitsOf(stream), set.minChunk, set.shaping
+	s.align = cmp.Or(set.alignment, s.align)
+	s.timing.lim, s.timing.kind = s.lim.Provider, kindOf(stream, d)
+	s.shaper = newShaper(s, d, stream)
+	if lim == nil {
+		// Making the shaper undid any small first window from ShapingControl. Without a limit it has no other work.
+		s.shaper, s.shaping = nil, false
+	}
+	if s.shaper == nil {
+		s.path = s.lim.Path()
+	}
+	s.counter = s.path.Counter()
+	minGrant := set.minChunk
+	if d == reading {
+		// A read is paid for in one turn. If 1,000 readers that got data together paid in parts, none would return
+		// until all did.
+		minGrant = math.MaxInt
+	} else if s.tcp {
+		minGrant = max(minGrant, callsize.Segment)
+	}
+	s.waits.Init(set.ctx, minGrant)
+	switch body := facts.BodyOf(stream); {
+	case body == nil:
+	case d == reading:
+		body.Reads = &s.waits
+	default:
+		body.Writes = &s.waits
+	}
+}
+
+func kindOf[S any](stream S, d role) callsize.Kind {
+	return callsize.Kind{Type: reflect.TypeOf(stream), Role: int(d)}
+}
+
+// closeSide ends the side's waits, and closes stream if it can be closed.
+func closeSide[S any](s *side, stream S) error {
+	s.waits.Close(net.ErrClosed)
+	if c, ok := any(stream).(sys.ConnWrapper); ok && s.awaitingRoom.Load() > 0 {
+		// A tls.Conn cannot see that a write is waiting on its socket. It would try to send an alert, and block behind
+		// that write for five seconds. So close the socket first, as it does itself during a write.
+		err := sys.Innermost(c).Close()
+		_ = c.Close()
+		return err
+	}
+	if c, ok := any(stream).(io.Closer); ok {
+		return c.Close()
+	}
+	return nil
+}
+
+func (s *side) chunk() int { return max(1, s.lim.Chunk()) }
+
+// minCall returns the least size of a call whose bytes go on to a stream with the traits to.
+func (s *side) minCall(to traits) int {
+	switch {
+	case s.tcp || to.tcp:
+		if state := s.lim.State(); !state.RunningOut {
+			return max(s.minChunk, int(min(state.Guessed(), callsize.Segment)))
+		}
+		return s.minChunk
+	case to.file:
+		return s.minChunk
+	}
+	return max(s.minChunk, int(s.lim.State().Frame))
+}
+
+// alignment returns the multiple at which a call may be cut, if its bytes go on to a stream with the traits to.
+func (s *side) alignment(to traits) int { return max(s.align, to.align) }
+
+// take waits for a grant of up to n bytes.
+func (s *side) take(ctx *interrupt.Context, n int) (granted int, err error) {
+	err = ctx.Err() // a limiter of the user's may not look at a context unless it waits
+	if err == nil {
+		ctx.Enter()
+		granted, err = facts.Take(ctx, s.lim.Limiter, n)
+		ctx.Leave()
+	}
+	if err != nil {
+		return 0, ctx.Explain(err)
+	}
+	return granted, nil
+}

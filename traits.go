@@ -1,0 +1,120 @@
+package throttle
+
+import (
+	"io"
+	"io/fs"
+	"math"
+	"net"
+	"strings"
+	"syscall"
+
+	"github.com/throttle/throttle/internal/facts"
+	"github.com/throttle/throttle/internal/sys"
+)
+
+const (
+	// maxDatagram is the size of the largest IP datagram.
+	maxDatagram = 64 << 10
+	// maxPacket is the size of a jumbo frame. Few protocols send a datagram that has to be fragmented even there.
+	maxPacket = 9000
+)
+
+// traits are the properties of a stream that decide where its calls may be cut. The zero value is the answer for a
+// stream about which nothing is known: it carries bytes, and may add a header to each call.
+type traits struct {
+	whole  int  // a call of up to this size may be a message, which cutting would damage
+	align  int  // if positive, calls are cut only at its multiples
+	tcp    bool // each write, however small, costs the headers of a packet
+	file   bool // a file, a pipe or a terminal, which adds nothing to a call
+	socket bool // it ends in a kernel socket, whose buffer makes the time of a write say nothing about its cost
+}
+
+// file is an *os.File, or a type that embeds one.
+type file interface {
+	syscall.Conn
+	Stat() (fs.FileInfo, error)
+}
+
+// traitsOf is the one place that decides what kind of stream was wrapped. docs/guarantees.md has it as a table.
+func traitsOf[S any](stream S) traits {
+	switch r, w := wrappersIn(stream); {
+	case r != nil:
+		return r.traits
+	case w != nil:
+		return w.traits
+	}
+	if body := facts.BodyOf(stream); body != nil {
+		return traits{tcp: body.OnTCP}
+	}
+	switch s := any(stream).(type) {
+	case net.Conn:
+		return connTraits(s)
+	case file:
+		return traits{file: true, align: sys.DirectAlignment(s)}
+	case *io.LimitedReader: // this and a SectionReader pass each buffer on as it is
+		return traits{align: traitsOf(s.R).align}
+	case *io.SectionReader:
+		outer, _, _ := s.Outer()
+		return traits{align: traitsOf(outer).align}
+	}
+	return traits{}
+}
+
+func connTraits(c net.Conn) (t traits) {
+	switch network(c) {
+	case "tcp", "tcp4", "tcp6":
+		t.tcp = true
+	case "ip", "ip4", "ip6", "unixgram", "unixpacket":
+		t.whole = math.MaxInt
+	case "udp", "udp4", "udp6":
+		// A QUIC or KCP stream has this address too. What does not show its UDP socket may be either, and both work if
+		// only the calls that are too large for a packet are cut.
+		t.whole = maxPacket
+		if sys.IsPacketConn(c) {
+			t.whole = math.MaxInt
+		}
+	}
+	_, t.socket = sys.Innermost(c).(syscall.Conn)
+	return t
+}
+
+func network(c net.Conn) string {
+	addr := c.LocalAddr()
+	if addr == nil {
+		addr = c.RemoteAddr()
+	}
+	if addr == nil {
+		return ""
+	}
+	name, _, _ := strings.Cut(addr.Network(), ":")
+	return name
+}
+
+// datagrams reports whether the stream may carry messages.
+func (t traits) datagrams() bool { return t.whole > 0 }
+
+// alignDown returns the largest multiple of align up to n, but at least align. Zero aligns nothing.
+func alignDown(n, align int) int {
+	if align == 0 {
+		return n
+	}
+	return max(align, n-n%align)
+}
+
+// wrappersIn returns the reading and the writing side of stream if that is one of our wrappers, and nil for a side that it
+// lacks. Only the exact types count, since a type that embeds one may override its methods.
+func wrappersIn[S any](stream S) (*ThrottledReader, *ThrottledWriter) {
+	switch t := any(stream).(type) {
+	case *ThrottledReader:
+		return t, nil
+	case *ThrottledReadSeeker:
+		return t.ThrottledReader, nil
+	case *ThrottledWriter:
+		return nil, t
+	case *ThrottledReadWriter:
+		return &t.in, &t.out
+	case *ThrottledConn:
+		return &t.in, &t.out
+	}
+	return nil, nil
+}
