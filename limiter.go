@@ -61,6 +61,7 @@ func StateOf(lim Limiter) State {
 // Stats are a limiter's counters since it was made.
 type Stats struct {
 	Bytes    int64         // granted or charged, less refunds
+	Refunded int64         // it never falls, and neither does Bytes + Refunded
 	Waits    int64         // calls that had to wait
 	WaitTime time.Duration // the sum of the waits that have ended
 	Waiting  int           // callers that are waiting now

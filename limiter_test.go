@@ -84,6 +84,20 @@ func TestATypeThatEmbedsOneOfOursSeesEveryByte(t *testing.T) {
 	}
 }
 
+func TestRefundsNeverLowerACounter(t *testing.T) {
+	for _, lim := range []interface {
+		throttle.Limiter
+		Stats() throttle.Stats
+	}{newBucket(throttle.Unlimited), share(fair.New(nil))} {
+		testkit.Must(lim.Take(t.Context(), 100))
+		for _, want := range []throttle.Stats{{Bytes: 40, Refunded: 60}, {Refunded: 100}} {
+			if lim.Refund(60); lim.Stats() != want {
+				t.Errorf("%T has %+v, want %+v", lim, lim.Stats(), want)
+			}
+		}
+	}
+}
+
 func TestStateOf(t *testing.T) {
 	slow, paused := newBucket(1000), newBucket(5000)
 	paused.Pause()

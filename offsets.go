@@ -39,3 +39,25 @@ func (t *ThrottledReaderAt) ReadAt(p []byte, off int64) (total int, err error) {
 
 // Close ends waiting and future reads with net.ErrClosed, and closes the source if that is an io.Closer.
 func (t *ThrottledReaderAt) Close() error { return closeSide(&t.side, t.src) }
+
+// A ThrottledWriterAt is an io.WriterAt that writes no faster than its limiter allows, for a download in parallel parts.
+type ThrottledWriterAt struct {
+	side
+	dst io.WriterAt
+}
+
+// NewWriterAt returns an io.WriterAt to w that is limited by lim.
+func NewWriterAt(w io.WriterAt, lim Limiter, opts ...Option) *ThrottledWriterAt {
+	t := &ThrottledWriterAt{dst: w}
+	initSide(&t.side, writing, w, lim, newSettings(opts))
+	return t
+}
+
+// WriteAt passes p on in parts, each after it is paid for, and returns how much was really written. It is safe for
+// concurrent use.
+func (t *ThrottledWriterAt) WriteAt(p []byte, off int64) (int, error) {
+	return t.writeParts(t.waits.Context(), io.NewOffsetWriter(t.dst, off), p)
+}
+
+// Close ends waiting and future writes with net.ErrClosed, and closes the destination if that is an io.Closer.
+func (t *ThrottledWriterAt) Close() error { return closeSide(&t.side, t.dst) }

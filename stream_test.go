@@ -102,6 +102,25 @@ func TestReadAtFillsItsBuffer(t *testing.T) {
 	})
 }
 
+func TestWriteAtPutsParallelPartsInPlaceUnderOneLimit(t *testing.T) {
+	data, f := testkit.Data(400_000), streamtest.OpenFile(t, nil)
+	synctest.Test(t, func(t *testing.T) {
+		w := throttle.NewWriterAt(f, newBucket(100*throttle.KB))
+		var parts sync.WaitGroup
+		for off := 0; off < len(data); off += 100_000 {
+			parts.Go(func() { testkit.Must(w.WriteAt(data[off:][:100_000], int64(off))) })
+		}
+		testkit.Near(t, "time", testkit.Timed(parts.Wait), 4*time.Second, 0.001)
+		if got := testkit.Must(io.ReadAll(f)); !bytes.Equal(got, data) {
+			t.Error("the bytes differ")
+		}
+		time.AfterFunc(time.Second, func() { testkit.OK(w.Close()) })
+		if n, err := w.WriteAt(data, 0); n > 100_000 || n < 99_000 || !errors.Is(err, net.ErrClosed) {
+			t.Errorf("a write that Close ended returned %d, %v", n, err)
+		}
+	})
+}
+
 func TestAnInterruptedCallReturnsTheTrueCount(t *testing.T) {
 	const at = 105 * time.Millisecond
 	for name, want := range map[string]error{"Close": net.ErrClosed, "context": context.DeadlineExceeded} {

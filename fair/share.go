@@ -31,7 +31,7 @@ type Share struct {
 	callerLock interrupt.Mutex  // lets one caller at a time into the group
 	ready      interrupt.Signal // notified when that caller is served or is to lead
 
-	bytes, waits, waitTime atomic.Int64
+	bytes, refunded, waits, waitTime atomic.Int64
 
 	// The group's mutex guards these.
 	flow       flow
@@ -128,7 +128,8 @@ func (s *Share) countWait(before facts.State, start time.Time) {
 
 // account records n bytes that the share got without being scheduled or, if n is negative, gave back.
 func (s *Share) account(n int) {
-	s.bytes.Add(int64(n))
+	s.bytes.Add(int64(max(0, n)))
+	s.refunded.Add(int64(max(0, -n)))
 	s.group.mu.Lock()
 	defer s.group.unlock()
 	s.group.scheduler.account(&s.flow, int64(n))
@@ -139,8 +140,11 @@ func (s *Share) Stats() throttle.Stats {
 	if s.unmade() {
 		return throttle.Stats{}
 	}
+	bytes := s.bytes.Load()
+	refunded := min(s.refunded.Load(), bytes)
 	return throttle.Stats{
-		Bytes: max(0, s.bytes.Load()), Waits: s.waits.Load(), WaitTime: time.Duration(s.waitTime.Load()), Waiting: int(s.callers.Load()),
+		Bytes: bytes - refunded, Refunded: refunded,
+		Waits: s.waits.Load(), WaitTime: time.Duration(s.waitTime.Load()), Waiting: int(s.callers.Load()),
 	}
 }
 

@@ -124,4 +124,4 @@ func (q *Queue) charge(n int64) {
 	}
 }
 
-func (q *Queue) count(n int64) { q.stats.Bytes = max(0, amount.Sum(q.stats.Bytes, n)) }
+func (q *Queue) count(n int64) { q.stats.Bytes = amount.Sum(q.stats.Bytes, n) }

@@ -170,7 +170,8 @@ func (q *Queue) Refund(n int) {
 	}
 	q.lock()
 	defer q.unlock()
-	q.count(-int64(n))
+	counted := min(int64(n), q.stats.Bytes)
+	q.stats.Bytes, q.stats.Refunded = q.stats.Bytes-counted, amount.Sum(q.stats.Refunded, counted)
 	q.budget.Refund(int64(n))
 }
 
