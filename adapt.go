@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
+	"github.com/throttle/throttle/internal/interrupt"
 )
 
 // Adapt makes a Limiter of a *rate.Limiter from golang.org/x/time/rate, counting one token as one byte. The type
@@ -67,7 +69,7 @@ func (a *adapter[L, R]) unlimited() bool { return float64(a.lim.Limit()) >= math
 func (a *adapter[L, R]) Walk(visit func(facts.Member) bool) bool { return visit(a) }
 func (a *adapter[L, R]) Memory() *callsize.Memory                { return &a.memory }
 func (a *adapter[L, R]) MadeBefore(t time.Time) bool             { return a.made.Before(t) }
-func (a *adapter[L, R]) OnPause(func())                          {}
+func (a *adapter[L, R]) OnChange(func(facts.Change))             {}
 
 func (a *adapter[L, R]) Rested(time.Duration) bool {
 	_, more := a.reserveCharges(0)
@@ -90,22 +92,42 @@ func (a *adapter[L, R]) Take(ctx context.Context, n int) (int, error) {
 			}
 			continue
 		}
-		a.mu.Lock()
-		now, size := clock.Now(), min(n, a.Chunk())
-		r := a.lim.ReserveN(now, size)
-		a.mu.Unlock()
-		if !r.OK() {
-			continue // the burst was lowered just now
+		state := a.State()
+		size := int(min(int64(n), max(state.Chunk, min(interrupt.CallerOf(ctx).Least, state.Most))))
+		var room [1]R
+		parts, wait, ok := a.reserve(room[:0], size)
+		var err error
+		if ok && wait > 0 {
+			err = clock.Sleep(ctx, wait)
 		}
-		if wait := r.DelayFrom(now); wait > 0 {
-			if err := clock.Sleep(ctx, wait); err != nil {
+		if !ok || err != nil {
+			for _, r := range slices.Backward(parts) {
 				r.Cancel()
+			}
+			if err != nil {
 				return 0, err
 			}
+			continue // the burst was lowered just now
 		}
 		return size, nil
 	}
 	return n, nil
+}
+
+// reserve appends to parts the reservations for n bytes. x/time takes one burst at a time, and they follow each other
+// with no other caller's in between.
+func (a *adapter[L, R]) reserve(parts []R, n int) (_ []R, wait time.Duration, ok bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	now, burst := clock.Now(), max(1, a.lim.Burst())
+	for ; n > 0; n -= burst {
+		r := a.lim.ReserveN(now, min(n, burst))
+		if !r.OK() {
+			return parts, 0, false
+		}
+		parts, wait = append(parts, r), r.DelayFrom(now)
+	}
+	return parts, wait, true
 }
 
 // reserveCharges adds n to what is owed and hands it to x/time, which takes one burst at a time. To return quickly it
@@ -155,7 +177,8 @@ func (a *adapter[L, R]) State() facts.State {
 		rate = max(1, int64(limit))
 	}
 	return facts.State{
-		Rate: rate, CallerRate: rate, Chunk: int64(a.Chunk()), SaveTime: amount.Of(int64(a.lim.Burst())).Time(rate),
-		Blocked: true, Opaque: true,
+		Rate: rate, CallerRate: rate, Chunk: int64(a.Chunk()), Most: rate,
+		SaveTime: amount.Of(int64(a.lim.Burst())).Time(rate),
+		Blocked:  true, Opaque: true,
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
+	"github.com/throttle/throttle/internal/interrupt"
 )
 
 // Chain returns a Limiter that grants only what all of its links grant. Nil links are left out.
@@ -26,7 +27,8 @@ func Chain(narrowestFirst ...Limiter) Limiter {
 			rest = lim
 		default:
 			c := &chain{first: facts.Of(lim), rest: facts.Of(rest)}
-			c.path, rest = c.first.Path().And(c.rest.Path()), c
+			c.repeats = overlap(c.first, c.rest)
+			c.path, rest = c.first.FastPath().And(c.rest.FastPath()), c
 		}
 	}
 	return orUnlimited(rest)
@@ -34,8 +36,15 @@ func Chain(narrowestFirst ...Limiter) Limiter {
 
 // A chain has two links, of which either may be a chain.
 type chain struct {
-	first, rest facts.Link
-	path        *facts.Path
+	first, rest facts.Known
+	path        *facts.FastPath
+	repeats     bool // a limiter is in both links
+}
+
+func overlap(a, b facts.Known) bool {
+	return !a.Walk(func(inA facts.Member) bool {
+		return b.Walk(func(inB facts.Member) bool { return inA != inB })
+	})
 }
 
 func (c *chain) Take(ctx context.Context, n int) (int, error) {
@@ -44,7 +53,7 @@ func (c *chain) Take(ctx context.Context, n int) (int, error) {
 		if err := ctx.Err(); err != nil {
 			return 0, err
 		}
-		granted, err := facts.Take(ctx, c.first.Limiter, n)
+		granted, err := facts.Take(c.firstContext(ctx, n), c.first.Limiter, n)
 		if err != nil {
 			return granted, err
 		}
@@ -55,10 +64,28 @@ func (c *chain) Take(ctx context.Context, n int) (int, error) {
 	}
 }
 
+// firstContext returns the context in which to ask the first link for n bytes.
+//
+// At a low rate the least size of a call is more than a link saves up. If the caller waited for all of it at one link and
+// then at the other, the waits would add up, and it would get half of the rate. So the first link goes into debt for it, and
+// earns that back during the wait for the second.
+func (c *chain) firstContext(ctx context.Context, n int) context.Context {
+	const savedChunks = 3
+	saved := savedChunks * int64(c.first.Chunk())
+	if int64(n) <= saved {
+		return ctx
+	}
+	least := min(int64(n), interrupt.CallerOf(ctx).Least)
+	if least <= saved || least <= savedChunks*callsize.Chunk(c.rest.State().CallerRate, least) {
+		return ctx
+	}
+	return interrupt.PayingLater(ctx)
+}
+
 // takeRest asks the second link for up to n bytes, which the first has granted. If the result is not valid, both links
 // have been refunded, and unless there is an error the caller starts again.
 func (c *chain) takeRest(ctx context.Context, n int) (granted int, valid bool, err error) {
-	first := holdGrant(c.first, n)
+	first := c.hold(c.first, n)
 	defer first.release()
 	if first.needsTimeLimit() {
 		return c.takeRestAfterOutside(ctx, first)
@@ -85,7 +112,7 @@ func (c *chain) takeRestAfterOutside(ctx context.Context, first heldGrant) (gran
 // retakeFirst asks the first link for up to n bytes, which the second has granted. Starting again instead would never
 // end if each wait for the second link is longer than facts.HoldTime.
 func (c *chain) retakeFirst(ctx context.Context, n int) (granted int, valid bool, err error) {
-	rest := holdGrant(c.rest, n)
+	rest := c.hold(c.rest, n)
 	defer rest.release()
 	granted, err = facts.Take(ctx, c.first.Limiter, n)
 	return rest.settle(c.first, granted, err)
@@ -101,9 +128,9 @@ func (c *chain) Refund(n int) {
 	c.rest.Refund(n)
 }
 
-func (c *chain) Chunk() int         { return min(c.first.Chunk(), c.rest.Chunk()) }
-func (c *chain) State() facts.State { return c.first.State().And(c.rest.State()) }
-func (c *chain) Path() *facts.Path  { return c.path }
+func (c *chain) Chunk() int                { return min(c.first.Chunk(), c.rest.Chunk()) }
+func (c *chain) State() facts.State        { return c.first.State().And(c.rest.State()) }
+func (c *chain) FastPath() *facts.FastPath { return c.path }
 
 func (c *chain) Walk(visit func(facts.Member) bool) bool {
 	return c.first.Walk(visit) && c.rest.Walk(visit)
@@ -112,9 +139,9 @@ func (c *chain) Walk(visit func(facts.Member) bool) bool {
 // Memory prefers the later link, since a total outlives the limit of one transfer.
 func (c *chain) Memory() *callsize.Memory { return cmp.Or(c.rest.Memory(), c.first.Memory()) }
 
-func (c *chain) Credit(d time.Duration) {
-	c.first.Credit(d)
-	c.rest.Credit(d)
+func (c *chain) RestoreOverflow(d time.Duration) {
+	c.first.RestoreOverflow(d)
+	c.rest.RestoreOverflow(d)
 }
 
 func (c *chain) Hold(n int) bool {

@@ -18,15 +18,9 @@ type ThrottledConn struct {
 }
 
 // NewConn returns c with its reads limited by read and its writes by write. They may be the same limiter, or nil.
-//
-// So that a handshake ends in time among many busy connections, the first 8 KiB in each direction go ahead of other
-// streams, if they come within two seconds. They count against the limit as any others do. A fair.Group lets nobody
-// go ahead.
 func NewConn(c net.Conn, read, write Limiter, opts ...Option) *ThrottledConn {
 	t := &ThrottledConn{conn: c}
 	t.init(c, read, write, opts)
-	t.in.open()
-	t.out.open()
 	return t
 }
 
@@ -49,7 +43,7 @@ func (d *duplex) init(rw io.ReadWriter, read, write Limiter, opts []Option) {
 // would, since it cuts them into parts.
 func (d *duplex) write(p []byte) (int, error) {
 	if !d.writeLock.TryLock() {
-		ctx := d.out.waits.Context()
+		ctx := d.out.canceler.Context()
 		if err := d.writeLock.Lock(ctx); err != nil {
 			return 0, ctx.Explain(err)
 		}
@@ -65,7 +59,7 @@ func (d *duplex) readFrom(r io.Reader) (int64, error) {
 }
 
 func (d *duplex) close() error {
-	d.in.waits.Close(net.ErrClosed)
+	d.in.canceler.Close(net.ErrClosed)
 	return d.out.Close()
 }
 
@@ -91,7 +85,7 @@ func (t *ThrottledConn) CloseWrite() error {
 	if !ok {
 		return fmt.Errorf("throttle: CloseWrite on %T: %w", t.conn, errors.ErrUnsupported)
 	}
-	return shutDown(&t.out.waits, c.CloseWrite(), net.ErrClosed)
+	return shutDown(&t.out.canceler, c.CloseWrite(), net.ErrClosed)
 }
 
 // CloseRead shuts down the reading side, and ends a waiting read with io.EOF. If the connection has no CloseRead, the
@@ -101,7 +95,7 @@ func (t *ThrottledConn) CloseRead() error {
 	if !ok {
 		return fmt.Errorf("throttle: CloseRead on %T: %w", t.conn, errors.ErrUnsupported)
 	}
-	return shutDown(&t.in.waits, c.CloseRead(), io.EOF)
+	return shutDown(&t.in.canceler, c.CloseRead(), io.EOF)
 }
 
 // shutDown ends the waits of one side with cause, unless the half-close failed.
@@ -114,20 +108,20 @@ func shutDown(waits *interrupt.Canceler, err, cause error) error {
 
 // SetDeadline sets the deadlines of both directions.
 func (t *ThrottledConn) SetDeadline(d time.Time) error {
-	t.in.waits.SetDeadline(d)
-	t.out.waits.SetDeadline(d)
+	t.in.canceler.SetDeadline(d)
+	t.out.canceler.SetDeadline(d)
 	return t.conn.SetDeadline(d)
 }
 
 // SetReadDeadline sets the deadline of present and future reads, their waits included.
 func (t *ThrottledConn) SetReadDeadline(d time.Time) error {
-	t.in.waits.SetDeadline(d)
+	t.in.canceler.SetDeadline(d)
 	return t.conn.SetReadDeadline(d)
 }
 
 // SetWriteDeadline sets the deadline of present and future writes, their waits included.
 func (t *ThrottledConn) SetWriteDeadline(d time.Time) error {
-	t.out.waits.SetDeadline(d)
+	t.out.canceler.SetDeadline(d)
 	return t.conn.SetWriteDeadline(d)
 }
 

@@ -80,7 +80,7 @@ func (c *copier) bufferSize() int {
 	if c.sourceTiming != nil {
 		size = c.sourceTiming.size(plain)
 	}
-	c.callSize = c.side.timing.size(max(chunk, c.side.minCall(c.to)))
+	c.callSize = c.side.timing.size(max(chunk, c.side.leastCall(c.to)))
 	if c.callSize > chunk {
 		return c.callSize * max(1, size/c.callSize) // a remainder would be one more call, and a small one
 	}
@@ -116,10 +116,10 @@ func (c *copier) copyOnce() (written int, atEnd bool, err error) {
 	}
 	read := callsize.Call{Bytes: n, Full: n == alignDown(size, c.alignment()), Busy: watch.lap()}
 	if c.sourceTiming != nil {
-		c.sourceTiming.credit(read, read.Busy)
+		c.sourceTiming.restoreOverflow(read, read.Busy)
 	}
 	if n > 0 {
-		ctx := c.side.waits.Context()
+		ctx := c.side.canceler.Context()
 		c.otherEnd.AwaitRoom(ctx)
 		c.otherEnd.BeforeWrite(ctx, n)
 		c.otherEnd.After(n)

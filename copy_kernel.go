@@ -64,7 +64,7 @@ func (z *zeroCopy) moveReady() (total int64, err error) {
 }
 
 func (z *zeroCopy) move() (int64, error) {
-	ctx := z.side.waits.Context()
+	ctx := z.side.canceler.Context()
 	if z.writeLock != nil {
 		if err := z.writeLock.Lock(ctx); err != nil {
 			return 0, ctx.Explain(err)
@@ -73,10 +73,11 @@ func (z *zeroCopy) move() (int64, error) {
 	}
 	z.side.shaper.AwaitRoom(ctx)
 	z.otherEnd.AwaitRoom(ctx)
-	z.side.spendOpening(z.ready)
+	z.side.beginPayment(z.ready)
 	z.side.shaper.BeginWait()
 	z.otherEnd.BeginWait()
 	granted, watch, err := z.side.prepay(ctx, z.ready, z.to)
+	z.side.endPayment()
 	z.side.shaper.EndWait()
 	z.otherEnd.EndWait()
 	if err != nil {

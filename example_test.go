@@ -64,7 +64,7 @@ func ExampleStats() {
 	stats := expvar.Func(func() any { return lim.Stats() }) // pass it to expvar.Publish
 
 	fmt.Println(stats)
-	// Output: {"Bytes":0,"Waits":0,"WaitTime":0,"Waiting":0}
+	// Output: {"Bytes":0,"Refunded":0,"Waits":0,"WaitTime":0,"Waiting":0}
 }
 
 // counted adds up what one stream moves under a limiter that it shares.

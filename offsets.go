@@ -56,7 +56,7 @@ func NewWriterAt(w io.WriterAt, lim Limiter, opts ...Option) *ThrottledWriterAt 
 // WriteAt passes p on in parts, each after it is paid for, and returns how much was really written. It is safe for
 // concurrent use.
 func (t *ThrottledWriterAt) WriteAt(p []byte, off int64) (int, error) {
-	return t.writeParts(t.waits.Context(), io.NewOffsetWriter(t.dst, off), p)
+	return t.writeParts(t.canceler.Context(), io.NewOffsetWriter(t.dst, off), p)
 }
 
 // Close ends waiting and future writes with net.ErrClosed, and closes the destination if that is an io.Closer.

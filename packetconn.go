@@ -28,7 +28,7 @@ func (c packetConn) ReadFrom(p []byte) (n int, from net.Addr, err error) {
 }
 
 func (c packetConn) WriteTo(p []byte, to net.Addr) (int, error) {
-	return c.out.writeParts(c.out.waits.Context(), addressed{c.bare, to}, p)
+	return c.out.writeParts(c.out.canceler.Context(), addressed{c.bare, to}, p)
 }
 
 // addressed writes to one address.

@@ -22,29 +22,29 @@ func NewReader(r io.Reader, lim Limiter, opts ...Option) *ThrottledReader {
 }
 
 // Read makes one read from the source, usually of a chunk at most, and waits until it is paid for. If the wait is cut
-// short, Read returns the bytes together with the error, and later callers of the limiter wait for them.
+// short, Read returns the bytes together with the error. Those that are unpaid are charged, so later callers wait for them.
 func (t *ThrottledReader) Read(p []byte) (int, error) {
-	// The read comes first, because an idle source that had paid would hold the budget. While the limiter has bytes to
-	// spare, a small one takes no lock and reads no clock.
-	ctx := t.waits.Context()
-	ready := ctx.Live() && (t.counter.Ready(len(p)) || t.path.Ready(len(p)))
+	// It reads first and pays after, because a source may be idle for long, and bytes paid in advance would be lost to
+	// other streams meanwhile. While the limiter has bytes to spare, a small read takes no lock and reads no clock.
+	ctx := t.canceler.Context()
+	ready := ctx.Live() && (t.counter.MayRead(len(p)) || t.path.MayRead(len(p)))
 	if !ready || t.timing.hasLastRead.Load() {
-		return t.readTimed(p, traits{})
+		return t.readSlow(p, traits{})
 	}
 	n, readErr := t.src.Read(p)
 	if n < 0 || n > len(p) {
 		return 0, errBadCount
 	}
-	ctx = t.waits.Context() // a deadline may have passed and been moved meanwhile
-	paid := ctx.Live() && (t.counter.TakeChunk(n) || t.path.Take(n))
+	ctx = t.canceler.Context() // a deadline may have passed and been moved meanwhile
+	paid := ctx.Live() && (t.counter.TryTakeChunk(n) || t.path.TryTake(n))
 	if !paid {
 		return n, cmp.Or(readErr, t.pay(n, n))
 	}
 	return n, readErr
 }
 
-// readTimed is Read for a call that may have to wait, or to be cut. The traits are those of the consumer, if known.
-func (t *ThrottledReader) readTimed(p []byte, to traits) (int, error) {
+// readSlow is Read for a call that may have to wait, or to be cut. The traits are those of the consumer, if known.
+func (t *ThrottledReader) readSlow(p []byte, to traits) (int, error) {
 	t.timing.endRead(len(p) > t.chunk())
 	n, watch, err := t.readPart(t.src.Read, p, to)
 	if watch.running() {
@@ -55,18 +55,17 @@ func (t *ThrottledReader) readTimed(p []byte, to traits) (int, error) {
 
 // readPart reads into as much of p as one call may move, and pays. It times the call only if p is more than a chunk.
 func (s *side) readPart(read func([]byte) (int, error), p []byte, to traits) (n int, watch stopwatch, err error) {
-	s.spendOpening(0)
 	s.shaper.BeginWait()
-	_, err = s.take(s.waits.Context(), 0) // waits out a pause and unpaid charges
+	_, err = s.take(s.canceler.Context(), 0) // waits out a pause and unpaid charges
 	s.shaper.EndWait()
 	if err != nil {
 		return 0, watch, err
 	}
 	step, size := s.chunk(), len(p)
 	var full bool
-	if size > max(step, s.whole) {
-		step = max(step, s.minCall(to))
-		size, full = s.timing.part(size, max(step, s.whole), s.alignment(to))
+	if size > max(step, s.maxMessage) {
+		step = max(step, s.leastCall(to))
+		size, full = s.timing.part(size, max(step, s.maxMessage), s.alignment(to))
 		watch.start()
 	}
 	s.shaper.Before()
@@ -77,7 +76,7 @@ func (s *side) readPart(read func([]byte) (int, error), p []byte, to traits) (n 
 	s.shaper.After(n)
 	if watch.running() {
 		watch.call = callsize.Call{Bytes: n, Full: full && n == size, Busy: watch.lap()}
-		s.timing.credit(watch.call, watch.call.Busy)
+		s.timing.restoreOverflow(watch.call, watch.call.Busy)
 	}
 	err = s.pay(n, step)
 	watch.call.Waited = watch.lap()
@@ -89,8 +88,9 @@ func (s *side) readPart(read func([]byte) (int, error), p []byte, to traits) (n 
 func (s *side) pay(n, step int) error {
 	s.shaper.BeginWait()
 	defer s.shaper.EndWait()
-	s.spendOpening(n)
-	ctx := s.waits.Context()
+	s.beginPayment(n)
+	defer s.endPayment()
+	ctx := s.canceler.Context()
 	for n > 0 {
 		granted, err := s.take(ctx, min(n, step))
 		if err != nil {
@@ -105,7 +105,7 @@ func (s *side) pay(n, step int) error {
 // WriteTo copies the source to the end, and is what io.Copy calls. It spares copies as [ThrottledWriter.ReadFrom] does.
 func (t *ThrottledReader) WriteTo(w io.Writer) (int64, error) {
 	c := copier{side: &t.side, dst: w, src: t.src, write: w.Write, from: t.traits, to: traitsOf(w)}
-	c.read = func(p []byte) (int, error) { return t.readTimed(p, c.to) }
+	c.read = func(p []byte) (int, error) { return t.readSlow(p, c.to) }
 	c.otherEnd = newShaper(c.side, writing, w)
 	return c.run()
 }
@@ -126,6 +126,12 @@ func NewReadSeeker(r io.ReadSeeker, lim Limiter, opts ...Option) *ThrottledReadS
 }
 
 // Seek seeks in the source. It costs nothing, but bytes that are read again are paid for again.
+//
+// If the source has no Close, Seek undoes that of the wrapper. net/http closes the body of a request, and a caller that
+// could rewind the bare source to send it again can then do so too.
 func (t *ThrottledReadSeeker) Seek(offset int64, whence int) (int64, error) {
+	if _, closes := t.s.(io.Closer); !closes {
+		t.canceler.Reopen()
+	}
 	return t.s.Seek(offset, whence)
 }

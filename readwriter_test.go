@@ -44,6 +44,6 @@ func TestAReadWriterHasTwoRatesAndOneClose(t *testing.T) {
 			t.Errorf("the copies ended after %v with %v and %v", took, readErr, writeErr)
 		}
 		testkit.Near(t, "read", read.Total(), 10*throttle.MB, 0.002)
-		testkit.Near(t, "written", stream.Total(), 10_000, 0)
+		testkit.Near(t, "written", stream.Total(), 10_000/512*512, 0)
 	})
 }

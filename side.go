@@ -28,17 +28,17 @@ const (
 
 // A side is what a reader and a writer have in common: one direction of a stream, under one limiter.
 type side struct {
-	path *facts.Path // nil if a shaper has to see each call
+	path *facts.FastPath // nil if a shaper has to see each call
 	// counter is the path if that is a single counter, and otherwise stays empty. Its methods are inlined, and a
 	// function call would be a good part of a small write.
 	counter *facts.Counter
 
-	lim   facts.Link
-	waits interrupt.Canceler
+	lim      facts.Known
+	canceler interrupt.Canceler // ends its waits
 	traits
 	minChunk int
 	timing   timing
-	opening  opening
+	credit   credit
 	shaping  bool
 	shaper   *sys.Shaper // of the wrapped stream, or nil
 
@@ -55,24 +55,22 @@ func initSide[S any](s *side, d role, stream S, lim Limiter, set settings) {
 		s.shaper, s.shaping = nil, false
 	}
 	if s.shaper == nil {
-		s.path = s.lim.Path()
+		s.path = s.lim.FastPath()
 	}
 	s.counter = s.path.Counter()
-	minGrant := set.minChunk
-	if d == reading {
-		// A read is paid for in one turn. If 1,000 readers that got data together paid in parts, none would return
-		// until all did.
-		minGrant = math.MaxInt
-	} else if s.tcp {
-		minGrant = max(minGrant, callsize.Segment)
+	least := max(set.minChunk, s.traits.least())
+	if d == reading || s.datagrams() {
+		// All that is asked for comes in one turn. If 1,000 readers that got data together paid in parts, none would
+		// return until all did.
+		least = math.MaxInt
 	}
-	s.waits.Init(set.ctx, minGrant)
+	s.canceler.Init(set.ctx, least)
 	switch body := facts.BodyOf(stream); {
 	case body == nil:
 	case d == reading:
-		body.Reads = &s.waits
+		body.Reads = &s.canceler
 	default:
-		body.Writes = &s.waits
+		body.Writes = &s.canceler
 	}
 }
 
@@ -82,7 +80,7 @@ func kindOf[S any](stream S, d role) callsize.Kind {
 
 // closeSide ends the side's waits, and closes stream if it can be closed.
 func closeSide[S any](s *side, stream S) error {
-	s.waits.Close(net.ErrClosed)
+	s.canceler.Close(net.ErrClosed)
 	if c, ok := any(stream).(sys.ConnWrapper); ok && s.awaitingRoom.Load() > 0 {
 		// A tls.Conn cannot see that a write is waiting on its socket. It would try to send an alert, and block behind
 		// that write for five seconds. So close the socket first, as it does itself during a write.
@@ -98,18 +96,12 @@ func closeSide[S any](s *side, stream S) error {
 
 func (s *side) chunk() int { return max(1, s.lim.Chunk()) }
 
-// minCall returns the least size of a call whose bytes go on to a stream with the traits to.
-func (s *side) minCall(to traits) int {
-	switch {
-	case s.tcp || to.tcp:
-		if state := s.lim.State(); !state.RunningOut {
-			return max(s.minChunk, int(min(state.Guessed(), callsize.Segment)))
-		}
-		return s.minChunk
-	case to.file:
-		return s.minChunk
+// leastCall returns the least size of a call whose bytes go on to a stream with the traits to.
+func (s *side) leastCall(to traits) int {
+	if s.tcp {
+		to = s.traits
 	}
-	return max(s.minChunk, int(s.lim.State().Frame))
+	return max(s.minChunk, int(min(int64(to.least()), s.lim.State().Most)))
 }
 
 // alignment returns the multiple at which a call may be cut, if its bytes go on to a stream with the traits to.

@@ -133,9 +133,9 @@ func TestAnInterruptedCallReturnsTheTrueCount(t *testing.T) {
 		testkit.Virtual(t, name+" ends a write", func(t *testing.T) {
 			var sink testkit.Meter
 			opt, arm := setUp(t)
-			w, start := throttle.NewWriter(&sink, newBucket(1000), opt), time.Now()
+			w, start := throttle.NewWriter(&sink, newBucket(100_000), opt), time.Now()
 			arm(w)
-			if n, err := w.Write(make([]byte, throttle.MB)); n != 100 || sink.Total() != 100 || !errors.Is(err, want) || time.Since(start) != at {
+			if n, err := w.Write(make([]byte, throttle.MB)); n != 10_000 || sink.Total() != 10_000 || !errors.Is(err, want) || time.Since(start) != at {
 				t.Errorf("Write = %d, %v after %v, and %d arrived", n, err, time.Since(start), sink.Total())
 			}
 			if n, err := w.Write([]byte{1}); n != 0 || !errors.Is(err, want) {
@@ -144,13 +144,13 @@ func TestAnInterruptedCallReturnsTheTrueCount(t *testing.T) {
 		})
 		testkit.Virtual(t, name+" ends a read, which is still charged", func(t *testing.T) {
 			opt, arm := setUp(t)
-			lim := newBucket(1000)
+			lim := newBucket(100_000)
 			r, start := throttle.NewReader(testkit.Zeros{}, lim, opt), time.Now()
 			arm(r)
-			if n, err := io.ReadFull(r, make([]byte, throttle.MB)); n != 110 || !errors.Is(err, want) || time.Since(start) != at {
+			if n, err := io.ReadFull(r, make([]byte, throttle.MB)); n != 11_000 || !errors.Is(err, want) || time.Since(start) != at {
 				t.Errorf("ReadFull = %d, %v after %v", n, err, time.Since(start))
 			}
-			testkit.Near(t, "bytes", lim.Stats().Bytes, 110, 0)
+			testkit.Near(t, "bytes", lim.Stats().Bytes, 11_000, 0)
 		})
 	}
 }

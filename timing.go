@@ -41,7 +41,7 @@ type timing struct {
 
 	// The time of a read includes that of its consumer, so it runs on until the next read.
 	lastRead    stopwatch
-	hasLastRead atomic.Bool
+	hasLastRead atomic.Bool // lastRead is not recorded yet, so the next read cannot use the fast path
 }
 
 func (t *timing) lock() {
@@ -69,13 +69,13 @@ func (t *timing) part(n, smallest, align int) (size int, full bool) {
 	return size, n >= t.growth.Size(smallest)
 }
 
-// credit tells the limiter that d, a part of the busy time of c, has just ended, unless c was a stall.
-func (t *timing) credit(c callsize.Call, d time.Duration) {
+// restoreOverflow tells the limiter that d, a part of the busy time of c, has just ended, unless c was a stall.
+func (t *timing) restoreOverflow(c callsize.Call, d time.Duration) {
 	t.lock()
 	expected := t.growth.Expects(c)
 	t.mu.Unlock()
 	if expected {
-		t.lim.Credit(d)
+		t.lim.RestoreOverflow(d)
 	}
 }
 
@@ -94,7 +94,7 @@ func (t *timing) observe(c callsize.Call) {
 func (t *timing) endWrite(watch stopwatch) {
 	if watch.running() {
 		watch.call.Busy = watch.lap()
-		t.credit(watch.call, watch.call.Busy)
+		t.restoreOverflow(watch.call, watch.call.Busy)
 		t.observe(watch.call)
 	}
 }
@@ -118,7 +118,7 @@ func (t *timing) endRead(mayReadClock bool) {
 	if mayReadClock {
 		consumer := watch.lap()
 		watch.call.Busy += consumer
-		t.credit(watch.call, consumer)
+		t.restoreOverflow(watch.call, consumer)
 	}
 	t.observe(watch.call)
 }

@@ -16,7 +16,7 @@ func TestOnlyACallThatIsCutIsTimed(t *testing.T) {
 	for size, want := range map[int]bool{1: false, 1000: false, 1001: true} {
 		var s side
 		initSide(&s, writing, struct{}{}, chunked{facts.NoLimit{}}, settings{ctx: t.Context()})
-		if _, watch, err := s.prepay(s.waits.Context(), size, traits{}); watch.running() != want || err != nil {
+		if _, watch, err := s.prepay(s.canceler.Context(), size, traits{}); watch.running() != want || err != nil {
 			t.Errorf("a write of %d bytes: timed is %v, with error %v", size, watch.running(), err)
 		}
 		fill := func(p []byte) (int, error) { return len(p), nil }

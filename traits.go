@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/sys"
 )
@@ -22,11 +23,11 @@ const (
 // traits are the properties of a stream that decide where its calls may be cut. The zero value is the answer for a
 // stream about which nothing is known: it carries bytes, and may add a header to each call.
 type traits struct {
-	whole  int  // a call of up to this size may be a message, which cutting would damage
-	align  int  // if positive, calls are cut only at its multiples
-	tcp    bool // each write, however small, costs the headers of a packet
-	file   bool // a file, a pipe or a terminal, which adds nothing to a call
-	socket bool // it ends in a kernel socket, whose buffer makes the time of a write say nothing about its cost
+	maxMessage int  // a call of up to this size may be a message, which cutting would damage
+	align      int  // if positive, calls are cut only at its multiples
+	tcp        bool // each write, however small, costs the headers of a packet
+	file       bool // a file, a pipe or a terminal, which adds nothing to a call
+	socket     bool // it ends in a kernel socket, whose buffer makes the time of a write say nothing about its cost
 }
 
 // file is an *os.File, or a type that embeds one.
@@ -47,10 +48,10 @@ func traitsOf[S any](stream S) traits {
 		return traits{tcp: body.OnTCP}
 	}
 	switch s := any(stream).(type) {
-	case net.Conn:
-		return connTraits(s)
+	case addresser:
+		return networkTraits(s)
 	case file:
-		return traits{file: true, align: sys.DirectAlignment(s)}
+		return traits{file: true, align: sys.DirectAlignment(s), maxMessage: sys.RecordSize(s)}
 	case *io.LimitedReader: // this and a SectionReader pass each buffer on as it is
 		return traits{align: traitsOf(s.R).align}
 	case *io.SectionReader:
@@ -60,28 +61,35 @@ func traitsOf[S any](stream S) traits {
 	return traits{}
 }
 
-func connTraits(c net.Conn) (t traits) {
-	switch network(c) {
+// An addresser is a net.Conn, or a stream that has only a part of its methods.
+type addresser interface{ RemoteAddr() net.Addr }
+
+func networkTraits(stream addresser) (t traits) {
+	c, _ := stream.(net.Conn)
+	switch network(stream) {
 	case "tcp", "tcp4", "tcp6":
 		t.tcp = true
 	case "ip", "ip4", "ip6", "unixgram", "unixpacket":
-		t.whole = math.MaxInt
+		t.maxMessage = math.MaxInt
 	case "udp", "udp4", "udp6":
 		// A QUIC or KCP stream has this address too. What does not show its UDP socket may be either, and both work if
 		// only the calls that are too large for a packet are cut.
-		t.whole = maxPacket
+		t.maxMessage = maxPacket
 		if sys.IsPacketConn(c) {
-			t.whole = math.MaxInt
+			t.maxMessage = math.MaxInt
 		}
 	}
 	_, t.socket = sys.Innermost(c).(syscall.Conn)
 	return t
 }
 
-func network(c net.Conn) string {
-	addr := c.LocalAddr()
+func network(stream addresser) string {
+	var addr net.Addr
+	if local, ok := stream.(interface{ LocalAddr() net.Addr }); ok {
+		addr = local.LocalAddr()
+	}
 	if addr == nil {
-		addr = c.RemoteAddr()
+		addr = stream.RemoteAddr()
 	}
 	if addr == nil {
 		return ""
@@ -90,10 +98,21 @@ func network(c net.Conn) string {
 	return name
 }
 
-// datagrams reports whether the stream may carry messages.
-func (t traits) datagrams() bool { return t.whole > 0 }
+// least returns the size below which a call would be mostly headers.
+func (t traits) least() int {
+	switch {
+	case t.tcp:
+		return callsize.Segment
+	case t.file:
+		return 0
+	}
+	return callsize.Least
+}
 
-// alignDown returns the largest multiple of align up to n, but at least align. Zero aligns nothing.
+// datagrams reports whether the stream may carry messages.
+func (t traits) datagrams() bool { return t.maxMessage > 0 }
+
+// alignDown returns the largest multiple of align up to n, or align if n is less, since no call can be smaller. Zero aligns nothing.
 func alignDown(n, align int) int {
 	if align == 0 {
 		return n

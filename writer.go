@@ -5,9 +5,9 @@ import (
 	"io"
 	"time"
 
+	"github.com/throttle/throttle/internal/amount"
 	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/clock"
-	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/interrupt"
 )
 
@@ -28,8 +28,8 @@ func NewWriter(w io.Writer, lim Limiter, opts ...Option) *ThrottledWriter {
 // how much was really written. The parts of concurrent calls may interleave; on a [ThrottledConn] they do not.
 func (t *ThrottledWriter) Write(p []byte) (int, error) {
 	// While the limiter has bytes to spare, a small write takes no lock and reads no clock.
-	ctx := t.waits.Context()
-	paid := ctx.Live() && (t.counter.TakeChunk(len(p)) || t.path.Take(len(p)))
+	ctx := t.canceler.Context()
+	paid := ctx.Live() && (t.counter.TryTakeChunk(len(p)) || t.path.TryTake(len(p)))
 	if !paid {
 		return t.writeParts(ctx, t.dst, p)
 	}
@@ -42,10 +42,11 @@ func (t *ThrottledWriter) Write(p []byte) (int, error) {
 
 // writeParts passes p on to w in parts, each after it is paid for.
 func (s *side) writeParts(ctx *interrupt.Context, w io.Writer, p []byte) (written int, err error) {
-	s.spendOpening(len(p))
+	s.beginPayment(len(p))
+	defer s.endPayment()
 	to := s.traits
-	if len(p) > to.whole {
-		to.whole = 0 // it is no message, so its last part is none either
+	if len(p) > to.maxMessage {
+		to.maxMessage = 0 // p is too large to be one message, so all of it may be cut, also its last part
 	}
 	for {
 		if s.shaper != nil && len(p) > 0 {
@@ -55,7 +56,7 @@ func (s *side) writeParts(ctx *interrupt.Context, w io.Writer, p []byte) (writte
 		if err != nil {
 			return written, err
 		}
-		s.shaper.BeforeWrite(ctx, granted)
+		s.shaper.BeforeWrite(ctx, granted) // may sleep, to space the packets
 		n, err := w.Write(p[written : written+granted])
 		s.shaper.After(granted)
 		s.timing.endWrite(watch)
@@ -69,51 +70,44 @@ func (s *side) writeParts(ctx *interrupt.Context, w io.Writer, p []byte) (writte
 	}
 }
 
-// prepay waits for the bytes of the next write, out of n, to a stream with the traits to. It times the write only if n
-// is more than a chunk.
+// prepay waits for the bytes of the next write, out of n, to a stream with the traits to. One grant is usually enough. It
+// collects several for a write that has grown beyond a chunk, and under a limiter that grants less than the least size.
+//
+// It times the write if n is more than a chunk, unless the stream is a socket, whose buffer hides what a write costs.
 func (s *side) prepay(ctx *interrupt.Context, n int, to traits) (got int, watch stopwatch, err error) {
-	if to.datagrams() {
-		return n, watch, s.prepayAll(ctx, n)
-	}
-	p := plan{least: n, most: n, step: n} // enough for a write that fits in a chunk, unless its grant falls short
-	if n > s.chunk() {
+	size := writeSize{least: n, most: n, step: n} // right for a datagram, and for a small write unless its grant falls short
+	if n > s.chunk() && !to.datagrams() {
 		if !to.socket {
 			watch.start()
 		}
-		p = s.plan(n, to, watch.running())
+		size = s.sizeWrite(n, to, watch.running())
 	}
 	var sendBy time.Time
 	for enough := false; !enough; {
-		granted, err := s.take(ctx, min(p.step, p.most-got))
+		granted, err := s.take(ctx, min(size.step, size.most-got))
 		if err != nil {
 			s.lim.Refund(got)
 			return 0, stopwatch{}, err
 		}
 		got += granted
-		if got < p.least {
-			// A small write has no real plan yet, and for any write the rate may have been cut during the wait.
-			p = s.plan(n, to, watch.running())
+		if got < size.least && !to.datagrams() {
+			size = s.sizeWrite(n, to, watch.running()) // the rate may have been cut during the wait
 		}
-		enough = got >= p.least || got >= s.alignment(to) && s.deadlineIsNear(&sendBy)
+		enough = got >= size.least || !to.datagrams() && got >= s.alignment(to) && s.deadlineIsNear(&sendBy)
 	}
 	if aligned := alignDown(got, s.alignment(to)); got < n && aligned < got {
 		s.lim.Refund(got - aligned)
 		got = aligned
 	}
-	watch.call = callsize.Call{Bytes: got, Full: p.full, Waited: watch.lap()}
+	watch.call = callsize.Call{Bytes: got, Full: size.full, Waited: watch.lap()}
 	return got, watch, nil
-}
-
-// prepayAll waits for all n bytes, a chunk at a time.
-func (s *side) prepayAll(ctx *interrupt.Context, n int) error {
-	return facts.Collect(s.lim.Limiter, n, func(left int) (int, error) { return s.take(ctx, min(left, s.chunk())) })
 }
 
 // deadlineIsNear reports whether a write should go with what it has collected. It allows half of the time that was left
 // when it was first asked, and keeps that moment in sendBy. Without it, a caller that retries on short deadlines would
 // never get a byte through.
 func (s *side) deadlineIsNear(sendBy *time.Time) bool {
-	deadline := s.waits.Deadline()
+	deadline := s.canceler.Deadline()
 	if deadline.IsZero() {
 		return false
 	}
@@ -124,26 +118,31 @@ func (s *side) deadlineIsNear(sendBy *time.Time) bool {
 	return !now.Before(*sendBy)
 }
 
-// A plan is the size of the next write.
-type plan struct {
-	least, most int  // it is made once it has least
+// A writeSize is the size of the next write.
+type writeSize struct {
+	least, most int  // the write is made once least has been granted
 	step        int  // the most to ask of the limiter at once
 	full        bool // as in callsize.Call
 }
 
-// plan decides the size of the next write, out of n bytes, to a stream with the traits to. Only a timed write can grow.
-func (s *side) plan(n int, to traits, timed bool) plan {
-	least, align := s.minCall(to), s.alignment(to)
-	p := plan{step: alignDown(max(s.chunk(), least), align)}
-	p.most = min(n, p.step)
+// sizeWrite decides the size of the next write, out of n bytes, to a stream with the traits to. Only a timed write can grow.
+func (s *side) sizeWrite(n int, to traits, timed bool) (size writeSize) {
+	chunk, least, align := s.chunk(), s.leastCall(to), s.alignment(to)
+	size.step = alignDown(max(chunk, least), align)
+	size.most = min(n, size.step)
 	if timed {
-		p.most, p.full = s.timing.part(n, p.step, align)
+		size.most, size.full = s.timing.part(n, size.step, align)
 	}
-	p.least = min(least, p.most)
-	if grown := p.most > p.step; grown || align > 0 {
-		p.least = p.most
+	size.least = min(least, size.most)
+	if grown := size.most > size.step; grown || align > 0 {
+		size.least = size.most // a part would not make up for the latency, or would not be aligned
 	}
-	return p
+	if deadline := s.canceler.Deadline(); !deadline.IsZero() && size.step > chunk {
+		// A grant comes whole or not at all, so it has to be due well before the deadline.
+		inTime := amount.Over(s.lim.State().Guessed(), max(0, deadline.Sub(clock.Now()))/2).Floor()
+		size.step = int(min(int64(size.step), max(int64(chunk), inTime)))
+	}
+	return size
 }
 
 // refundShort refunds what a write of size bytes left unwritten, and returns the result of shortWrite.

@@ -224,7 +224,7 @@ func TestStats(t *testing.T) {
 		waitN(t, lim, 1000)
 		go func() { _, _ = lim.Take(t.Context(), 1) }()
 		synctest.Wait()
-		want := throttle.Stats{Bytes: 3000, Waits: 2, WaitTime: 2 * time.Millisecond, Waiting: 1}
+		want := throttle.Stats{Bytes: 3000, Refunded: 20, Waits: 2, WaitTime: 2 * time.Millisecond, Waiting: 1}
 		if diff := cmp.Diff(want, lim.Stats()); diff != "" {
 			t.Error(diff)
 		}

@@ -74,15 +74,15 @@ func newTokens(rate throttle.Rate, opts []Option) (*tokens, error) {
 			return nil, err
 		}
 	}
-	var mostCredit time.Duration
+	var overflowTime time.Duration
 	switch {
 	case s.burst > 0 && s.burstTime > 0:
 		return nil, errors.New("WithBurst and WithBurstTime both set the burst; give one of them")
 	case s.burst == 0 && s.burstTime == 0:
-		s.burstTime, mostCredit = defaultBurstTime, creditTime
+		s.burstTime, overflowTime = defaultBurstTime, maxOverflowTime
 	}
 	t := &tokens{burst: amount.Of(s.burst), initial: amount.Of(s.burst), burstTime: s.burstTime, payLater: s.payLater}
-	t.mostCredit = mostCredit
+	t.overflowTime = overflowTime
 	t.SetRate(int64(rate))
 	if s.initial != nil {
 		if *s.initial < 0 || *s.initial > t.Burst() {

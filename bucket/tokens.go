@@ -10,8 +10,8 @@ import (
 const (
 	// maxLate is the most that a late timer is made up for.
 	maxLate = 50 * time.Millisecond
-	// creditTime is how much of its rate a bucket can save during slow calls, and how long it keeps that.
-	creditTime = time.Second
+	// maxOverflowTime is how much of its rate a bucket can save during slow calls, and how long it keeps that.
+	maxOverflowTime = time.Second
 )
 
 // tokens is the token bucket as a queue.Budget: the balance grows at the rate up to the burst, and grants draw on it.
@@ -26,14 +26,15 @@ type tokens struct {
 	// headroom lifts the burst by what the last late timer held back. A sleep takes a millisecond or more, so
 	// without it a small burst at a high rate would lose most of the rate.
 	headroom amount.Amount
-	// charged tells the debt of a Charge, which holds up readers, from that of paying later, which does not.
+	// charged is set from a Charge until the next grant. A balance below zero then holds up readers before they read,
+	// which the debt of paying later does not.
 	charged bool
 
 	// A call of 200 ms needs 200 ms of the rate, but the default burst is full after 50. The rest is counted in
-	// overflow, and Credit gives it back. A burst that the user has set is a promise, so it allows no credit.
-	mostCredit  time.Duration // creditTime, or zero
-	overflow    amount.Amount // lost since the last wait or Credit
-	creditUntil time.Duration // until then, a balance above the burst is kept
+	// overflow, and RestoreOverflow gives it back. A burst that the user has set is a promise, so it restores nothing.
+	overflowTime time.Duration // maxOverflowTime, or zero
+	overflow     amount.Amount // lost since the last wait or RestoreOverflow
+	keepUntil    time.Duration // until then, a balance above the burst is kept
 }
 
 func (t *tokens) Advance(now, late time.Duration) {
@@ -45,7 +46,7 @@ func (t *tokens) Advance(now, late time.Duration) {
 		t.headroom = amount.Amount{}
 	}
 	ceiling := t.burst.Add(t.headroom)
-	if now < t.creditUntil {
+	if now < t.keepUntil {
 		ceiling = amount.Max(ceiling, t.balance)
 	}
 	t.balance = t.balance.Add(amount.Over(t.rate, elapsed))
@@ -54,13 +55,15 @@ func (t *tokens) Advance(now, late time.Duration) {
 	}
 }
 
-func (t *tokens) Credit(d time.Duration) {
-	t.balance = t.balance.Fill(amount.Min(t.overflow, amount.Over(t.rate, d)), amount.Over(t.rate, t.mostCredit))
-	t.overflow, t.creditUntil = amount.Amount{}, t.now+t.mostCredit
+func (t *tokens) RestoreOverflow(d time.Duration) {
+	t.balance = t.balance.Fill(amount.Min(t.overflow, amount.Over(t.rate, d)), amount.Over(t.rate, t.overflowTime))
+	t.overflow, t.keepUntil = amount.Amount{}, t.now+t.overflowTime
 }
 
-func (t *tokens) MostCredit() time.Duration { return t.mostCredit }
+func (t *tokens) OverflowTime() time.Duration { return t.overflowTime }
 
+// Grant waits until the balance covers the least grant. When paying later it waits only until the last debt is paid, and
+// then grants all.
 func (t *tokens) Grant(r queue.Request) (int64, time.Duration) {
 	if r.N == 0 && !t.charged {
 		return 0, 0
@@ -103,6 +106,8 @@ func (t *tokens) SetRate(rate int64) {
 }
 
 func (t *tokens) Burst() int64 { return t.burst.Floor() }
+
+func (t *tokens) Saved() int64 { return t.balance.Floor() }
 
 func (t *tokens) Spare() int64 {
 	if t.payLater {

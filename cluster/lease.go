@@ -132,6 +132,8 @@ func (l *lease) Burst() int64 { return l.burst().Floor() }
 
 func (l *lease) Chunk(usual int64) int64 { return usual * l.scale }
 
+func (l *lease) Saved() int64 { return l.balance.Floor() }
+
 func (l *lease) Spare() int64 {
 	if !l.renewing || l.paused || l.failed {
 		return 0

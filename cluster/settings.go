@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/queue"
 )
 
@@ -104,6 +105,7 @@ func (l *Limiter) SetConfiguredRate(rate throttle.Rate) error {
 		return fmt.Errorf("cluster: %w", queue.ErrNotMade)
 	}
 	l.update(func(n *node, _ int) { n.configured, n.offers = min(rate, off), true })
+	l.q.Notify(facts.Reconfigured)
 	go func() { _, _ = l.Inspect(context.Background()) }() // an idle node makes no other call
 	return nil
 }

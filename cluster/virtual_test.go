@@ -5,7 +5,9 @@ package cluster_test
 import (
 	"context"
 	"crypto/rand"
+	"io"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -121,14 +123,14 @@ func TestSettingsReachAllNodes(t *testing.T) {
 			eachGets(t, each, time.Second, all...)
 		}
 		after(operator.SetRate(rate*3), rate*3/2)
-		after(all[0].SetRate(6000), 3000)
+		after(all[0].SetRate(600_000), 300_000)
 		all = append(all, busy(t.Context(), b, 1, rate)...)
-		after(nil, 2000) // a node that starts does not undo it
+		after(nil, 200_000) // a node that starts does not undo it
 		after(operator.Pause(), 0)
-		if s := all[2].status.Load(); !s.Paused || s.Rate != 6000 || all[2].Rate() != 6000 {
+		if s := all[2].status.Load(); !s.Paused || s.Rate != 600_000 || all[2].Rate() != 600_000 {
 			t.Errorf("status %+v", s)
 		}
-		after(all[1].Resume(), 2000)
+		after(all[1].Resume(), 200_000)
 		after(operator.ResetRate(), rate/3)
 		after(all[0].SetConfiguredRate(rate/10), rate/30) // the lowest applies
 		after(all[0].SetConfiguredRate(throttle.Unlimited), rate/3)
@@ -271,5 +273,25 @@ func TestSmallSharesAreEqual(t *testing.T) {
 		all := busy(t.Context(), b.over(200*time.Microsecond), 8, 10)
 		time.Sleep(5 * time.Second)
 		eachGets(t, 1.25, 20*time.Second, all...)
+	})
+}
+
+func TestASmallWriteDoesNotQueueBehindCopies(t *testing.T) {
+	testkit.Simulation(t)
+	virtual(t, func(t *testing.T, b *bridge) {
+		node := join(b, throttle.MB)
+		for range 16 {
+			node.write(t.Context(), throttle.MiB, 0)
+		}
+		time.Sleep(time.Second)
+		w := throttle.NewWriter(io.Discard, node.Limiter)
+		var waits []time.Duration
+		for range 200 {
+			time.Sleep(10300 * time.Microsecond)
+			waits = append(waits, testkit.Timed(func() { testkit.Must(w.Write(make([]byte, 64))) }))
+		}
+		slices.Sort(waits)
+		testkit.Within(t, "the median wait", waits[100], 0, 2*time.Millisecond)
+		testkit.Within(t, "the wait at p99", waits[198], 0, 12*time.Millisecond)
 	})
 }

@@ -28,7 +28,7 @@
 //   - A flow is backlogged if it waited for the parent in this round. It gets a reservation (isBacklogged).
 //   - A flow is regular if it was backlogged lately, or has kept spending since. It may catch up on 30 ms of its part
 //     at once, because goroutines wake late. Any other flow is occasional, and starts at the virtual time (isRegular).
-//   - Credit is up to 90 ms more of its part that a regular flow missed. It pays a quarter of each grant (limitLag).
+//   - Arrears are up to 90 ms more of its part that a regular flow missed. They pay a quarter of each grant (limitLag).
 //   - An epoch is the time for which flows remember how far they are ahead or behind (newEpoch).
 //
 // # Invariants
@@ -47,8 +47,8 @@
 //   - A regular flow whose caller gives up keeps a reservation for the round, since it may try again at once.
 //   - Up to one request to the parent stays reserved when a round ends, for the flows that are behind.
 //   - A refund counts as if the bytes had never been granted, within what the flow may catch up on.
-//   - While a flow sends messages of up to 256 bytes, each round begins with 5 ms of the group's rate reserved, and
-//     neither grants nor requests to the parent are larger than 10 ms of it. So a message seldom waits.
+//   - A stream that sends little does not join the queue. It asks the parent itself, and goes ahead there. Its bytes count
+//     against its share, apart from the first 8 KiB of a new one (admitAhead).
 //   - When the rate for each unit of weight has halved, the last grant of each waiting flow counts as one of the
 //     present size. Otherwise a flow would wait for minutes after one large grant.
 //   - A round also ends after 20 ms in which the group took less than the parent's rate. When the parent has kept up

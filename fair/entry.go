@@ -18,13 +18,13 @@ var errPanicked = errors.New("fair: the function that makes the limiter of a key
 
 // An entry is the limiter of one key. Each use puts it back on its owner's list of kept entries, if it has left that.
 type entry[K comparable] struct {
-	owner       *Keyed[K]
-	once, watch sync.Once
-	original    throttle.Limiter // what newLimiter returned
-	lim         facts.Link       // the same, but never nil
-	path        *facts.Path
-	err         error
-	made        time.Time
+	owner    *Keyed[K]
+	making   sync.WaitGroup   // until newLimiter has ended
+	original throttle.Limiter // what newLimiter returned
+	lim      facts.Known      // the same, but never nil
+	path     *facts.FastPath
+	err      error
+	made     time.Time
 
 	ready, failed atomic.Bool // how newLimiter ended; neither is set while it runs
 	kept, deleted atomic.Bool
@@ -34,6 +34,7 @@ type entry[K comparable] struct {
 
 func (e *entry[K]) init(key K) {
 	e.made, e.lim, e.err = clock.Now(), facts.Of[throttle.Limiter](nil), errPanicked
+	defer e.making.Done()
 	defer func() { e.failed.Store(e.err != nil) }()
 	lim, err := e.owner.newLimiter(key)
 	if err != nil {
@@ -41,7 +42,8 @@ func (e *entry[K]) init(key K) {
 		return
 	}
 	e.original, e.lim, e.err = lim, facts.Of(lim), nil
-	e.path = e.lim.Path().While(&e.kept) // the fast path would skip Take, and so the call of keep
+	e.path = e.lim.FastPath().While(&e.kept) // the fast path would skip Take, and so the call of keep
+	e.watchChanges()
 	e.ready.Store(true)
 }
 
@@ -56,15 +58,22 @@ func (e *entry[K]) rested() bool {
 	return e.lim.Walk(func(m facts.Member) bool { return m.MadeBefore(e.made) || m.Rested(idle) })
 }
 
-// keepOnPause has the key's own members call keep when they are paused. They then refer to e, so whoever holds one of
+// watchChanges has the key's own members report what a user does to them. They then refer to e, so whoever holds one of
 // them also keeps e from being collected.
-func (e *entry[K]) keepOnPause() {
+func (e *entry[K]) watchChanges() {
 	e.lim.Walk(func(m facts.Member) bool {
 		if !m.MadeBefore(e.made) {
-			m.OnPause(e.keep)
+			m.OnChange(e.changed)
 		}
 		return true
 	})
+}
+
+func (e *entry[K]) changed(c facts.Change) {
+	if c == facts.Reconfigured {
+		e.owner.pin(e)
+	}
+	e.keep()
 }
 
 // keep has the owner hold a strong reference to e, so that it is not collected.
@@ -98,12 +107,12 @@ func (e *entry[K]) Charge(n int) {
 func (e *entry[K]) Refund(n int) { e.lim.Refund(n) }
 func (e *entry[K]) Chunk() int   { return e.lim.Chunk() }
 
-func (e *entry[K]) State() facts.State       { return e.lim.State() }
-func (e *entry[K]) Path() *facts.Path        { return e.path }
-func (e *entry[K]) Memory() *callsize.Memory { return e.lim.Memory() }
-func (e *entry[K]) Credit(d time.Duration)   { e.lim.Credit(d) }
-func (e *entry[K]) Hold(n int) bool          { return e.lim.Hold(n) }
-func (e *entry[K]) Release(n int)            { e.lim.Release(n) }
+func (e *entry[K]) State() facts.State              { return e.lim.State() }
+func (e *entry[K]) FastPath() *facts.FastPath       { return e.path }
+func (e *entry[K]) Memory() *callsize.Memory        { return e.lim.Memory() }
+func (e *entry[K]) RestoreOverflow(d time.Duration) { e.lim.RestoreOverflow(d) }
+func (e *entry[K]) Hold(n int) bool                 { return e.lim.Hold(n) }
+func (e *entry[K]) Release(n int)                   { e.lim.Release(n) }
 
 func (e *entry[K]) Walk(visit func(facts.Member) bool) bool { return e.lim.Walk(visit) }
 

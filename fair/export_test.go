@@ -9,3 +9,6 @@ func (s *Share) PutInHand(n int64) {
 	defer s.group.unlock()
 	s.group.scheduler.free += n
 }
+
+// DropCredit makes s like a share that has been in use for a while.
+func (s *Share) DropCredit() { s.flow.credit = 0 }

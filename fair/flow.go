@@ -3,6 +3,8 @@ package fair
 import (
 	"math"
 	"time"
+
+	"github.com/throttle/throttle/internal/callsize"
 )
 
 // never is a round that is long past at any time.
@@ -14,15 +16,16 @@ type flow struct {
 	weight        int64
 	virtualFinish float64
 	epoch         int64   // virtualFinish is valid only while this is the scheduler's epoch
-	credit        float64 // bytes that it missed beyond its lag, and gets back a little with each turn
+	arrears       float64 // bytes that it missed beyond its lag, and gets back a little with each turn
+	credit        int64   // what is left of the bytes that a new share may send ahead without their being counted
 	sinceTurn     int64   // bytes granted since its last turn in the queue
 
 	asked     int64 // by its present caller
 	most      int64 // the size of its turn when that caller came; the turn may shrink in the queue, but not grow
-	minGrant  int64 // the interrupt.Caller.MinGrant of that caller
+	least     int64 // the interrupt.Caller.Least of that caller
+	overtaken int64 // bytes of the share that went ahead while that caller waited
+	wentAhead bool  // it is in the scheduler's list of that name
 	lastGrant int64
-	cutShort  bool  // the last grant was less than was asked for
-	messages  int64 // how many of its last requests in a row were messages
 
 	reservedIn int64     // the last round in which it had a reservation
 	reservedAt float64   // its unspent reservation reaches from this virtual time to the present one
@@ -36,8 +39,7 @@ type flow struct {
 }
 
 func newFlow(s *Share, weight int) flow {
-	// Its first request cannot be the end of a large write, so one message is enough.
-	return flow{share: s, weight: int64(weight), epoch: -1, reservedIn: never, activeIn: never, index: -1, messages: 1}
+	return flow{share: s, weight: int64(weight), epoch: -1, reservedIn: never, activeIn: never, index: -1, credit: callsize.Credit}
 }
 
 func (f *flow) queued() bool { return f.index >= 0 }
@@ -45,24 +47,10 @@ func (f *flow) queued() bool { return f.index >= 0 }
 // pay counts n bytes against f.
 func (f *flow) pay(n int64) { f.virtualFinish += float64(n) / float64(f.weight) }
 
-// spendCredit pays for a part of what f has got since its last turn in the queue. It is called at such a turn, before
+// collectArrears pays for a part of what f has got since its last turn in the queue. It is called at such a turn, before
 // bytes are reserved for f. At any other time, f would spend the bytes that are reserved for the others.
-func (f *flow) spendCredit() {
-	paid := min(int64(f.credit), f.sinceTurn/creditDivisor)
-	f.credit, f.sinceTurn = f.credit-float64(paid), 0
+func (f *flow) collectArrears() {
+	paid := min(int64(f.arrears), f.sinceTurn/arrearsDivisor)
+	f.arrears, f.sinceTurn = f.arrears-float64(paid), 0
 	f.pay(-paid)
 }
-
-// noteGrant records a grant of n bytes to the present caller.
-func (f *flow) noteGrant(n int64) {
-	switch {
-	case f.asked > maxMessage:
-		f.messages = 0
-	case n > 0 && !f.cutShort:
-		f.messages++
-	}
-	f.lastGrant, f.cutShort = n, n < f.asked
-}
-
-// sendsMessages reports whether f sends one message after another. One alone may be the end of a large write.
-func (f *flow) sendsMessages() bool { return f.messages > 1 }

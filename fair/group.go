@@ -34,8 +34,8 @@ const (
 // at most what the parent can grant in 200 ms. That adds to the parent's bound. It refunds them within 50 ms of going
 // quiet.
 type Group struct {
-	parent facts.Link
-	path   *facts.Path
+	parent facts.Known
+	path   *facts.FastPath
 
 	// unlock copies these from the scheduler, so that they can be read without the mutex.
 	idle        atomic.Bool // nobody waits, and nothing is reserved or in hand
@@ -61,7 +61,7 @@ type Group struct {
 // its connections.
 func New(parent throttle.Limiter) *Group {
 	g := &Group{parent: facts.Of(parent)}
-	g.path = g.parent.Path().While(&g.idle)
+	g.path = g.parent.FastPath().While(&g.idle)
 	g.scheduler.nested = !g.parent.Walk(func(m facts.Member) bool {
 		_, isShare := m.(shareFacts)
 		return !isShare
@@ -140,11 +140,11 @@ func (g *Group) take(ctx context.Context, s *Share, n int64) (int64, error) {
 		}
 		parent = g.parent.State()
 	}
-	minGrant := interrupt.CallerOf(ctx).MinGrant
+	least := interrupt.CallerOf(ctx).Least
 
 	g.mu.Lock()
 	g.setParentState(parent)
-	s.flow.minGrant = minGrant
+	s.flow.least = least
 	if got := g.scheduler.request(&s.flow, n); got > 0 {
 		g.unlock()
 		return got, nil
@@ -254,7 +254,11 @@ func (g *Group) resign(s *Share) {
 // fetch gets one grant from the parent, and ends the round if that is due.
 func (g *Group) fetch(ctx context.Context) error {
 	start := clock.Now()
-	granted, waited, parent, err := g.askParent(ctx, int(g.scheduler.need()), start)
+	n, least := g.scheduler.need()
+	if caller := interrupt.CallerOf(ctx); caller.Rank > 0 || caller.Least < least { // the bytes are for all who wait
+		ctx = interrupt.WithCaller(ctx, interrupt.Caller{Least: least, PayLater: caller.PayLater})
+	}
+	granted, waited, parent, err := g.askParent(ctx, int(n), start)
 	if err != nil {
 		return err
 	}

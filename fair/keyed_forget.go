@@ -99,3 +99,11 @@ func (k *Keyed[K]) pop() (e *entry[K]) {
 	}
 	return e
 }
+
+func (k *Keyed[K]) pin(e *entry[K]) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !e.deleted.Load() {
+		k.pinned[e] = struct{}{}
+	}
+}

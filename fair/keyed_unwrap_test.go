@@ -44,11 +44,7 @@ func TestConformanceOfAWrapperWithUnwrap(t *testing.T) {
 func TestKeyedAsksTheLimiterInsideAWrapper(t *testing.T) {
 	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
-		own := new(observer)
-		k := newTable(func() throttle.Limiter {
-			own.Limiter = newBucket(1000, bucket.WithBurst(10_000))
-			return own
-		})
+		k := newTable(func() throttle.Limiter { return &observer{Limiter: newBucket(1000, bucket.WithBurst(10_000))} })
 		k.Get(0).Charge(9999)
 		time.Sleep(9 * time.Second)
 		if k.forgets() {
@@ -58,7 +54,8 @@ func TestKeyedAsksTheLimiterInsideAWrapper(t *testing.T) {
 		if !k.forgets() {
 			t.Error("it was kept with nothing to earn")
 		}
-		k.Lookup(0)
+		found, _ := k.Lookup(0)
+		own := found.(*observer)
 		k.flood()
 		runtime.GC()
 		if own.Limiter.(*bucket.Limiter).Pause(); k.forgets() {
@@ -107,11 +104,11 @@ func TestAnUnwrapThatLeadsNowhereIsIgnored(t *testing.T) {
 	} {
 		testkit.Virtual(t, name, func(t *testing.T) {
 			k := newTable(func() throttle.Limiter {
-				p := &pointer{Limiter: newBucket(1000)}
+				p := &pointer{Limiter: newBucket(100_000)}
 				link(p)
 				return p
 			})
-			gets(t, map[*stream]float64{start(t, k.Get(0), 1000, 0): 1000})
+			gets(t, map[*stream]float64{start(t, k.Get(0), 1000, 0): 100_000})
 		})
 	}
 }

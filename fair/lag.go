@@ -1,6 +1,8 @@
 package fair
 
-import "time"
+import (
+	"time"
+)
 
 const (
 	// A flow stays regular for regularRounds after it was last active, and for at least regularTime. A round may last
@@ -10,11 +12,11 @@ const (
 	// catchUpTime is how much of its part a regular flow may catch up on before the others are served. It is short
 	// because their waits add up over nested groups.
 	catchUpTime = 30 * time.Millisecond
-	// creditTime is how much more of its part the flow gets back gradually, as credit. A flow with a limit of its own
+	// arrearsTime is how much more of its part the flow gets back gradually, as arrears. A flow with a limit of its own
 	// can make up for a gap only slowly, and one turn of a light rival can put it further behind than catchUpTime.
-	creditTime = 90 * time.Millisecond
-	// Credit pays for one in creditDivisor bytes of a grant, so the others' waits grow by a third at most.
-	creditDivisor = 4
+	arrearsTime = 90 * time.Millisecond
+	// Arrears pay for one in arrearsDivisor bytes of a grant, so the others' waits grow by a third at most.
+	arrearsDivisor = 4
 	// maxVirtualTime keeps a float64 exact to a byte at any weight.
 	maxVirtualTime = 1 << 32
 )
@@ -36,10 +38,10 @@ func (s *scheduler) refresh(f *flow) {
 	}
 }
 
-// limitLag turns what f may not catch up on at once into credit, and forgets what is too much for that. Without these
+// limitLag turns what f may not catch up on at once into arrears, and forgets what is too much for that. Without these
 // bounds, a flow that sent little for an hour could then shut the others out.
 func (s *scheduler) limitLag(f *flow) {
-	if s.lag(f) <= 0 && f.credit == 0 {
+	if s.lag(f) <= 0 && f.arrears == 0 {
 		return
 	}
 	var part float64 // in bytes a second
@@ -47,10 +49,10 @@ func (s *scheduler) limitLag(f *flow) {
 		part = float64(s.groupRate()) * float64(f.weight) / float64(max(f.weight, s.rivalWeight()))
 	}
 	if most := part * catchUpTime.Seconds(); s.lag(f) > most {
-		f.credit += s.lag(f) - most
+		f.arrears += s.lag(f) - most
 		f.virtualFinish = s.virtualTime - most/float64(f.weight)
 	}
-	f.credit = min(f.credit, part*creditTime.Seconds())
+	f.arrears = min(f.arrears, part*arrearsTime.Seconds())
 }
 
 // noteActive records that f got a reservation, or spent reserved bytes.
@@ -75,7 +77,7 @@ func (s *scheduler) newEpoch() {
 // hour ago, which the parent has long since earned, would wait until the others had sent as much.
 func (s *scheduler) joinEpoch(f *flow) {
 	if f.epoch != s.epoch {
-		f.epoch, f.virtualFinish, f.credit = s.epoch, s.virtualTime, 0
+		f.epoch, f.virtualFinish, f.arrears = s.epoch, s.virtualTime, 0
 	}
 }
 

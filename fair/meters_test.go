@@ -77,9 +77,9 @@ func (m *excessMeter) excess() float64 {
 // bytesIn returns what rate grants in d.
 func bytesIn(d time.Duration, rate throttle.Rate) float64 { return float64(rate) * d.Seconds() }
 
-// heldByChain is what a chain may add to the bound of an earlier link: 50 ms of its rate and two chunks.
+// heldByChain is what a chain may add to the bound of an earlier link: 50 ms of its rate and two chunks, or three least calls.
 func heldByChain(rate throttle.Rate) float64 {
-	return bytesIn(50*time.Millisecond, rate) + 2*bytesIn(10*time.Millisecond, rate)
+	return bytesIn(50*time.Millisecond, rate) + max(2*bytesIn(10*time.Millisecond, rate), 3*chunkFloor)
 }
 
 // allowedExcess is the most that a sink may see beyond the rate of a default bucket that is a link of a chain.

@@ -48,7 +48,8 @@ func (s *scheduler) beginContendedRound() {
 	kept := min(s.reserved, s.batch())
 	s.endRound()
 	s.contendedRound = s.round
-	s.reserve(float64(max(kept, s.messageReserve())))
+	s.reserve(float64(kept))
+	s.reserveForThoseAhead()
 }
 
 // reserveForRound gives f a reservation until the round ends: for the bytes that it is behind, and for its part of any

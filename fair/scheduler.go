@@ -10,7 +10,7 @@ import (
 // A scheduler divides the parent's grants, as the package comment describes. It has no lock and reads no clock.
 //
 // This file chooses who is served. reservation.go keeps the bytes in hand and the rounds, lag.go says how far a flow
-// may be behind, and sizing.go how large grants and requests to the parent are.
+// may be behind, sizing.go how large grants and requests to the parent are, and ahead.go who may pass the queue.
 type scheduler struct {
 	parent       facts.State
 	nested       bool      // the parent is or has a share, and so gets only a part of its rate
@@ -18,6 +18,7 @@ type scheduler struct {
 	queue        flowQueue
 	queuedWeight int64
 	arrivals     int64
+	wentAhead    []*flow // of the queue, since the last wait for the parent
 
 	virtualTime float64
 	epoch       int64
@@ -59,7 +60,8 @@ func (s *scheduler) enqueue(f *flow) {
 func (s *scheduler) dequeue(f *flow) {
 	heap.Remove(&s.queue, f.index)
 	s.queuedWeight -= f.weight
-	f.reservedIn = never
+	f.pay(f.overtaken)
+	f.reservedIn, f.overtaken = never, 0
 }
 
 // withdraw takes f out of the queue because its caller gave up. A regular flow gets a reservation, as if it had been
@@ -86,7 +88,7 @@ func (s *scheduler) serveNext() *flow {
 		return nil
 	}
 	s.grant(f, n)
-	f.spendCredit()
+	f.collectArrears()
 	if !f.regular {
 		s.advancePastNewcomer(n)
 	}

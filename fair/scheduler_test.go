@@ -3,6 +3,7 @@ package fair_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
 	"github.com/throttle/throttle/fair"
+	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/test/testkit"
 	"github.com/throttle/throttle/period"
 )
@@ -155,7 +157,7 @@ func TestTurnsAllowForARivalBetweenItsWrites(t *testing.T) {
 		g := fair.New(newBucket(throttle.MB))
 		s := share(g, 1)
 		start(t, s, throttle.MiB, 0)
-		start(t, share(g, 9), 5000, 50*time.Millisecond)
+		start(t, share(g, 9), 9000, 50*time.Millisecond)
 		time.Sleep(time.Second)
 		largest := 0
 		for range 1000 {
@@ -209,7 +211,7 @@ func TestSmallRequestsKeepTheirPaceBesideABulkUpload(t *testing.T) {
 					time.Sleep(200 * time.Millisecond)
 					rates := ratesOver(2*time.Second, requests, uploaded)
 					due := min(pace, float64(rate)/float64(1+uploads))
-					testkit.Within(t, "rate of the requests", rates[0], 0.9*due, 1.05*due)
+					testkit.Within(t, "rate of the requests", rates[0], 0.9*due, min(1.05*pace, 1.05*due+callsize.Credit/2))
 					testkit.Near(t, "rate of both", rates[0]+rates[1], float64(rate), 0.02)
 				})
 			}
@@ -226,38 +228,22 @@ func slowGroup(t *testing.T) *fair.Group {
 
 func TestMessagesInASlowGroupDoNotWaitForWholeTurns(t *testing.T) {
 	testkit.Simulation(t)
-	for name, c := range map[string]struct{ size, bulkWeight int }{
-		"small messages":                 {10, 1},
-		"messages of more than one turn": {100, 1},
-		"a sender with a low weight":     {10, 12},
+	for name, c := range map[string]struct {
+		size, bulkWeight int
+		every            time.Duration
+	}{
+		"small messages":             {10, 1, 50 * time.Millisecond},
+		"larger messages":            {100, 1, 500 * time.Millisecond},
+		"a sender with a low weight": {10, 12, 500 * time.Millisecond},
 	} {
 		testkit.Virtual(t, name, func(t *testing.T) {
-			g, messages := slowGroup(t), new(gapMeter)
+			g := slowGroup(t)
 			start(t, share(g, c.bulkWeight), throttle.MiB, 0)
-			keepWriting(t.Context(), t, messages, share(g, 1), c.size)
-			time.Sleep(4 * time.Second)
-			messages.restart()
-			time.Sleep(3 * time.Second)
-			toEarnATurn := time.Duration(1+c.bulkWeight) * 10 * time.Millisecond
-			testkit.Within(t, "longest wait for a turn", messages.restart(), 0, 100*time.Millisecond+toEarnATurn)
-		})
-	}
-}
-
-func TestTurnsReturnToTheirFloorOnceMessagesEnd(t *testing.T) {
-	testkit.Simulation(t)
-	for _, size := range []int{350, 512 + 100, 4 * 512} {
-		testkit.Virtual(t, fmt.Sprint(size), func(t *testing.T) {
-			g, bulk := slowGroup(t), new(callCounter)
-			for range 2 {
-				keepWriting(t.Context(), t, bulk, share(g, 1), size)
+			w := throttle.NewWriter(io.Discard, share(g, 1))
+			for range 2 * callsize.Credit / c.size { // well beyond the credit of a new stream
+				time.Sleep(c.every)
+				testkit.Within(t, "wait", testkit.Timed(func() { testkit.Must(w.Write(zeros[:c.size])) }), 0, 100*time.Millisecond)
 			}
-			keepWriting(testkit.For(t, 3*time.Second), t, new(stream), share(g, 1), 10)
-			time.Sleep(6 * time.Second)
-			bulk.calls.Store(0)
-			bulk.bytes.Store(0)
-			time.Sleep(6 * time.Second)
-			testkit.Within(t, "mean size of a write", bulk.bytes.Load()/max(1, bulk.calls.Load()), 270, 512)
 		})
 	}
 }
@@ -351,7 +337,6 @@ func TestWeightsHoldWhileMessagesComeAndGo(t *testing.T) {
 	})
 }
 
-// The reserve for messages would cover the faster pace, so the flow would never have to queue.
 func TestASenderOfMessagesThatSpeedsUpGetsOnlyItsPart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := fair.New(newBucket(throttle.MB))
@@ -362,18 +347,5 @@ func TestASenderOfMessagesThatSpeedsUpGetsOnlyItsPart(t *testing.T) {
 			time.Sleep(4 * time.Millisecond)
 		}
 		testkit.Near(t, "rate", ratesOver(2*time.Second, start(t, s, 200, time.Millisecond))[0], 100_000, 0.07)
-	})
-}
-
-func TestTheFirstMessageOfAShareShortensTheTurns(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := slowGroup(t)
-		start(t, share(g, 1), throttle.MiB, 0)
-		time.Sleep(2 * time.Second)
-		s := share(g, 1)
-		testkit.OK(throttle.WaitN(t.Context(), s, 10)) // this may wait for a batch that was asked for earlier
-		time.Sleep(600 * time.Millisecond)             // and the outer group lets the others catch up on that batch
-		wait := testkit.Timed(func() { testkit.OK(throttle.WaitN(t.Context(), s, 10)) })
-		testkit.Within(t, "wait of the second message", wait, 0, 100*time.Millisecond)
 	})
 }

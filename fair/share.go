@@ -22,10 +22,11 @@ const maxWeight = 1_000_000
 type Share struct {
 	own
 	group *Group
-	path  *facts.Path
+	path  *facts.FastPath
 	made  time.Time
 
 	weight     atomic.Int64
+	onChange   atomic.Pointer[func(facts.Change)]
 	callers    atomic.Int64     // calls of Take that could not use the fast path and have not returned
 	charges    atomic.Int64     // calls of Charge since its last turn
 	callerLock interrupt.Mutex  // lets one caller at a time into the group
@@ -74,6 +75,9 @@ func (s *Share) SetWeight(weight int) error {
 	if s.unmade() {
 		return errors.New("fair: a nil or zero share has no weight; make one with Group.Share")
 	}
+	if changed := s.onChange.Load(); changed != nil {
+		defer (*changed)(facts.Reconfigured)
+	}
 	s.group.mu.Lock()
 	defer s.group.unlock()
 	s.group.scheduler.setWeight(&s.flow, int64(weight))
@@ -90,7 +94,7 @@ func (s *Share) Take(ctx context.Context, n int) (int, error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	if s.path.Take(n) {
+	if s.path.TryTake(n) {
 		return n, nil
 	}
 	if n == 0 {
@@ -106,6 +110,11 @@ func (s *Share) takeFromGroup(ctx context.Context, n int) (int, error) {
 	s.callers.Add(1)
 	defer s.callers.Add(-1)
 	defer s.countWait(s.group.parent.State(), clock.Now())
+	if interrupt.CallerOf(ctx).Rank > 0 && n > 0 {
+		if got, ok, err := s.takeAhead(ctx, n); ok {
+			return got, err
+		}
+	}
 	if err := s.callerLock.Lock(ctx); err != nil {
 		return 0, err
 	}
@@ -129,9 +138,11 @@ func (s *Share) countWait(before facts.State, start time.Time) {
 // account records n bytes that the share got without being scheduled or, if n is negative, gave back.
 func (s *Share) account(n int) {
 	s.bytes.Add(int64(max(0, n)))
-	s.refunded.Add(int64(max(0, -n)))
 	s.group.mu.Lock()
 	defer s.group.unlock()
+	if n < 0 {
+		s.refunded.Store(min(s.refunded.Load()-int64(n), s.bytes.Load()))
+	}
 	s.group.scheduler.account(&s.flow, int64(n))
 }
 
@@ -140,8 +151,8 @@ func (s *Share) Stats() throttle.Stats {
 	if s.unmade() {
 		return throttle.Stats{}
 	}
+	refunded := s.refunded.Load() // first, since it is never more than the bytes before it
 	bytes := s.bytes.Load()
-	refunded := min(s.refunded.Load(), bytes)
 	return throttle.Stats{
 		Bytes: bytes - refunded, Refunded: refunded,
 		Waits: s.waits.Load(), WaitTime: time.Duration(s.waitTime.Load()), Waiting: int(s.callers.Load()),

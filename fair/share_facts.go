@@ -16,7 +16,6 @@ type shareFacts struct{ *Share }
 func (s shareFacts) State() facts.State {
 	state := s.group.parent.State()
 	state.CallerRate = s.partOf(state.CallerRate, s.group.rivalWeight.Load())
-	state.Frame = 0
 	state.Blocked = state.Blocked || s.charges.Load() > 0
 	return state
 }
@@ -25,8 +24,8 @@ func (s shareFacts) Walk(visit func(facts.Member) bool) bool {
 	return visit(s) && s.group.parent.Walk(visit)
 }
 
-func (s shareFacts) MadeBefore(t time.Time) bool { return s.made.Before(t) }
-func (shareFacts) OnPause(func())                {}
+func (s shareFacts) MadeBefore(t time.Time) bool         { return s.made.Before(t) }
+func (s shareFacts) OnChange(changed func(facts.Change)) { s.onChange.Store(&changed) }
 
 // Rested reports whether a new share would be served no sooner.
 func (s shareFacts) Rested(time.Duration) bool {
@@ -37,12 +36,12 @@ func (s shareFacts) Rested(time.Duration) bool {
 	return scheduler.activeWeight() == 0 || scheduler.lag(&s.flow) >= 0
 }
 
-func (s shareFacts) Path() *facts.Path { return s.path }
-func (s shareFacts) Hold(n int) bool   { return s.group.parent.Hold(n) }
-func (s shareFacts) Release(n int)     { s.group.parent.Release(n) }
+func (s shareFacts) FastPath() *facts.FastPath { return s.path }
+func (s shareFacts) Hold(n int) bool           { return s.group.parent.Hold(n) }
+func (s shareFacts) Release(n int)             { s.group.parent.Release(n) }
 
-func (s shareFacts) Memory() *callsize.Memory { return s.group.parent.Memory() }
-func (s shareFacts) Credit(d time.Duration)   { s.group.parent.Credit(d) }
+func (s shareFacts) Memory() *callsize.Memory        { return s.group.parent.Memory() }
+func (s shareFacts) RestoreOverflow(d time.Duration) { s.group.parent.RestoreOverflow(d) }
 
 func (s shareFacts) Reclaim(n int) bool {
 	ok := s.group.parent.Reclaim(n)

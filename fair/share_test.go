@@ -156,6 +156,7 @@ func TestSharesFollowTheirWeights(t *testing.T) {
 			for i, weight := range weights {
 				want[start(t, share(g, weight), sizes[i], 0)] = float64(rate) * float64(weight) / float64(sum)
 			}
+			time.Sleep(time.Second) // new streams spend their credit
 			if gets(t, want); t.Failed() {
 				t.Log(rate, weights, sizes)
 			}
@@ -331,8 +332,8 @@ func TestNobodyIsStarved(t *testing.T) {
 			trouble(t, parent, g)
 			for range 3 {
 				victim.bytes.Store(0)
-				time.Sleep(time.Second)
-				testkit.Within(t, "bytes in a second", victim.bytes.Load(), 1, int64(parent.Rate()))
+				time.Sleep(4 * time.Second) // the smallest fair part here is 155 B/s, and a call is at least 512 B
+				testkit.Within(t, "bytes in four seconds", victim.bytes.Load(), 1, 4*int64(parent.Rate()))
 			}
 		})
 	}
@@ -524,9 +525,14 @@ func TestShareStats(t *testing.T) {
 		testkit.Must(share(g, 1).Take(t.Context(), 1))
 		s.Refund(30)
 		s.Charge(throttle.MB)
-		if diff := cmp.Diff(throttle.Stats{Bytes: 1_005_070, Waits: 1, WaitTime: 5 * time.Millisecond}, s.Stats()); diff != "" {
+		if diff := cmp.Diff(throttle.Stats{Bytes: 1_005_070, Refunded: 30, Waits: 1, WaitTime: 5 * time.Millisecond}, s.Stats()); diff != "" {
 			t.Error(diff)
 		}
+		other := share(g, 1)
+		other.Charge(1000)
+		other.Refund(5000)
+		other.Charge(100)
+		testkit.Near(t, "bytes after a refund of more than was granted", other.Stats().Bytes, 100, 0)
 		start(t, s, 1000, 0)
 		synctest.Wait()
 		testkit.Near(t, "callers waiting", s.Stats().Waiting, 1, 0)

@@ -6,15 +6,6 @@ import (
 	"github.com/throttle/throttle/internal/callsize"
 )
 
-const (
-	// A message is a request of at most maxMessage bytes that is not the rest of a larger one. That is half of the
-	// floor of a turn, so no turn of a bulk stream counts as one.
-	maxMessage = 256
-	// messageRounds is for how long after a message the group expects more. In a slow group, a sender may wait for many
-	// rounds between two of them.
-	messageRounds = 50
-)
-
 // sizing is what the scheduler has seen lately, from which it sizes grants and requests to the parent.
 type sizing struct {
 	// The highest rate for each unit of weight at which a grant was sized: peakRate since review last resized the
@@ -28,8 +19,6 @@ type sizing struct {
 	// each second of such waiting between the last two reviews, or zero if there was none.
 	recentWait  time.Duration
 	waitingRate int64
-
-	messagesUntil int64 // the first round in which no flow counts as sending messages
 }
 
 // rivalWeight is the total weight by which grants are sized. It is the recent peak of the active weight, because a flow
@@ -52,56 +41,37 @@ func (s *scheduler) turnRate() int64 {
 	return min(s.parent.CallerRate, s.waitingRate)
 }
 
-// hasMessages reports whether some flow has lately sent one message after another.
-func (s *scheduler) hasMessages() bool { return s.round < s.messagesUntil }
-
 // grantSize returns how much of n the present caller of f is to get in one turn.
 func (s *scheduler) grantSize(f *flow, n int64) int64 {
 	turn := callsize.Turn(s.parent.Chunk, s.parent.Guessed(), f.share.partOf(s.turnRate(), s.rivalWeight()))
-	if s.hasMessages() {
-		turn = min(turn, s.batch())
-	}
-	return min(n, max(turn, min(f.minGrant, s.parent.Chunk)))
+	return min(n, max(turn, min(f.least, s.parent.Most)))
 }
 
-// batch returns how much to ask of the parent for several flows. The parent's batches and turns have a floor of 512
-// bytes, which a group that gets 1 kB/s earns in half a second. Messages should not wait for that long, so beside them
-// the group uses the chunk of a bucket of its own rate.
+// batch returns how much to ask of the parent for several flows.
 func (s *scheduler) batch() int64 {
 	rate := s.parent.Guessed()
 	batch := callsize.Chunk(rate, callsize.MaxChunk)
 	if s.nested {
-		batch = callsize.Batch(batch, rate, s.parent.CallerRate)
-	}
-	if s.hasMessages() {
-		return callsize.Chunk(s.groupRate(), batch)
+		return callsize.Batch(batch, rate, s.parent.CallerRate)
 	}
 	return batch
 }
 
-// need returns how much to ask of the parent. A flow that is alone asks for no more than it would directly.
-func (s *scheduler) need() int64 {
-	if f := s.queue.first(); s.activeWeight() == f.weight {
-		return max(1, s.grantSize(f, f.most)-s.free)
+// need returns how much to ask of the parent, and how much of that to wait for in one turn. A flow that is alone asks
+// for no more than it would directly.
+func (s *scheduler) need() (n, least int64) {
+	f := s.queue.first()
+	missing := max(1, s.grantSize(f, f.most)-s.free)
+	if s.activeWeight() == f.weight {
+		return missing, f.least
 	}
-	return s.batch()
-}
-
-// messageReserve returns how much to reserve for messages as a round begins. A download that asks for each block with
-// 17 bytes is seldom in the queue at that moment, so it gets no reservation. Its next request would wait until the
-// parent grants again, and no block would come meanwhile.
-func (s *scheduler) messageReserve() int64 {
-	if !s.hasMessages() {
-		return 0
-	}
-	return s.batch() / 2
+	least = min(missing, f.least)
+	return max(least, s.batch()), least
 }
 
 // noteGrant records a grant of n bytes to f.
 func (s *scheduler) noteGrant(f *flow, n int64) {
-	if f.noteGrant(n); f.sendsMessages() {
-		s.messagesUntil = s.round + messageRounds
-	}
+	f.lastGrant = n
 	s.recentWeight = max(s.recentWeight, s.activeWeight())
 	s.recentRate = max(s.recentRate, float64(s.parent.CallerRate)/float64(max(f.weight, s.recentWeight)))
 }

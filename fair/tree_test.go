@@ -172,6 +172,7 @@ func (r *treeRun) build(n *treeNode, path string, above func() throttle.Limiter,
 		g := fair.New(above())
 		for i, child := range n.children {
 			s := share(g, child.weight)
+			s.DropCredit() // the model has no such gift, and at the lowest rates it would outlast the test
 			r.build(child, fmt.Sprint(path, "/", i), func() throttle.Limiter { return s }, links)
 		}
 		return
@@ -301,9 +302,10 @@ func (s *treeStream) compare(got, rate float64) (faults []string) {
 		}
 		return faults
 	}
-	// Grants do not shrink below a floor, so at a low rate the time to earn those adds to a turn.
-	least := float64(s.node.streams * min(chunkFloor, s.node.size))
-	turn := longestTurn + time.Duration(s.wrappers)*guessedTurn + time.Duration(2*least/rate*float64(time.Second))
+	// Grants do not shrink below a floor, so at a low rate the time to earn those adds to a turn: one of its own, one of a
+	// rival, and one that goes ahead of both.
+	least := float64(s.node.streams * chunkFloor)
+	turn := longestTurn + time.Duration(s.wrappers)*guessedTurn + time.Duration(3*least/rate*float64(time.Second))
 	// The window may begin just before a turn and end just after one, or the reverse. A period delays turns further.
 	want, slack := rate*treeWindow.Seconds(), rate*(turn+s.periods).Seconds()
 	if got < want-slack || got > want+slack {
@@ -328,7 +330,7 @@ func (l *treeLink) bound() float64 {
 	if l.node.kind == periodNode {
 		return 4*bytesIn(l.node.interval, l.node.rate) + heldByChain(l.node.rate)
 	}
-	return allowedExcess(max(l.node.rate, 100)) // a chunk is never less than a byte
+	return allowedExcess(l.node.rate)
 }
 
 func (n *treeNode) anyPauses() bool {

@@ -67,6 +67,8 @@ func (m *member) Burst() int64 { return burstAt(m.rate) }
 // Chunk shrinks the usual chunk in a crowd, as a bucket does.
 func (m *member) Chunk(usual int64) int64 { return callsize.Turn(usual, m.rate, m.share(time.Second)) }
 
+func (m *member) Saved() int64 { return m.stock }
+
 // Spare is zero for a member that is not in use, since that does not see a change in the file.
 func (m *member) Spare() int64 {
 	spare := amount.Over(m.rate, queue.SpareTime).Floor()

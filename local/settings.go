@@ -6,6 +6,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/queue"
 )
 
@@ -133,6 +134,7 @@ func (l *Limiter) SetConfiguredRate(rate throttle.Rate) error {
 		m.configured = min(rate, off)
 		m.refresh(func(f *file) { m.offer(f, changed) })
 	})
+	l.q.Notify(facts.Reconfigured)
 	return nil
 }
 

@@ -13,6 +13,8 @@ import (
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
 	"github.com/throttle/throttle/internal/clock"
+	"github.com/throttle/throttle/internal/facts"
+	"github.com/throttle/throttle/internal/queue"
 )
 
 var errNotMade = errors.New("nice: a nil or zero limiter limits nothing and cannot be changed; make one with New")
@@ -110,8 +112,10 @@ func (l *Limiter) applyRate() {
 	if steered := l.controller.law.rate; l.steering && steered < float64(rate) {
 		rate = throttle.Rate(steered)
 	}
-	_ = l.bucket.SetRate(rate) // it is at least the floor or the ceiling, which are positive
+	l.queue().Update(func(int) throttle.Rate { return rate }) // SetRate would count as a user's change
 }
+
+func (l *Limiter) queue() *queue.Queue { return facts.Of(l.bucket).Provider.(*queue.Queue) }
 
 // Take implements [throttle.Limiter].
 func (l *Limiter) Take(ctx context.Context, n int) (int, error) {
@@ -140,6 +144,7 @@ func (l *Limiter) SetRate(ceiling throttle.Rate) error {
 	if ceiling <= 0 {
 		return fmt.Errorf("nice: ceiling %d is not positive; use throttle.Unlimited for none, or Pause to stop", int64(ceiling))
 	}
+	defer l.queue().Notify(facts.Reconfigured)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.ceiling = ceiling

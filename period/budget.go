@@ -112,6 +112,8 @@ func (l *periods) trim() { l.reserve = amount.Min(l.reserve, amount.Max(l.budget
 
 func (l *periods) Burst() int64 { return l.budget().Floor() }
 
+func (l *periods) Saved() int64 { return l.Spare() }
+
 // Spare is all that can go without a wait. Hadoop does not read the clock for it either.
 func (l *periods) Spare() int64 { return l.reserve.Below() }
 

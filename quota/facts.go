@@ -3,7 +3,6 @@ package quota
 import (
 	"time"
 
-	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/facts"
 )
 
@@ -23,7 +22,9 @@ func (s provider) State() facts.State {
 		state = facts.Of(s.l.after).State()
 	}
 	state.Chunk = min(state.Chunk, int64(s.l.Chunk()))
-	state.RunningOut = state.Chunk < callsize.Segment && s.l.after == nil
+	if s.l.after == nil {
+		state.Most = state.Chunk
+	}
 	state.Blocked = state.Blocked || spent
 	return state
 }
@@ -31,7 +32,7 @@ func (s provider) State() facts.State {
 // Walk has no member to visit: the count is in the file, so a new limiter would grant no more.
 func (provider) Walk(func(facts.Member) bool) bool { return true }
 
-func (s provider) Credit(d time.Duration) { facts.Of(s.l.after).Credit(d) }
+func (s provider) RestoreOverflow(d time.Duration) { facts.Of(s.l.after).RestoreOverflow(d) }
 
 // Reclaim counts n bytes again, and reports false if the plan lacks them. Charge would count them regardless.
 func (s provider) Reclaim(n int) bool {

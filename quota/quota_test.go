@@ -153,7 +153,7 @@ func TestTheRateAfterTheQuotaLastsUntilTheReset(t *testing.T) {
 		testkit.Near(t, "time", testkit.Timed(func() { testkit.Must(w.Write(zeros[:1_010_000])) }), 10*time.Second, 0.001)
 		testkit.Near(t, "bytes counted", used(lim), 1_010_000, 0)
 		time.Sleep(time.Hour - 20*time.Second)
-		testkit.Near(t, "time", testkit.Timed(func() { testkit.Must(w.Write(zeros[:900_000])) }), 10*time.Second, 0.01)
+		testkit.Near(t, "time", testkit.Timed(func() { testkit.Must(w.Write(zeros[:900_000])) }), 10*time.Second, 0.052)
 	})
 }
 

@@ -242,7 +242,7 @@ func TestThePanicComesAfterATimeoutHasBeenSeen(t *testing.T) {
 		go func() {
 			defer ended.Store(true)
 			defer swallowPanic()
-			h := throttlehttp.NewHandler(http.HandlerFunc(writeLong), newQuota(100, block).onWrite)
+			h := throttlehttp.NewHandler(http.HandlerFunc(writeLong), newQuota(1000, block).onWrite)
 			h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
 		}()
 		<-ctx.Done()
@@ -355,7 +355,8 @@ func TestACutIsFinalAndADirectCallerLearnsOfIt(t *testing.T) {
 		}
 	}()
 	throttlehttp.NewHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, "abc")
+		_, _ = io.WriteString(w, "ab")
+		_, _ = io.WriteString(w, "c")
 		q.left.Store(100)
 		_, _ = io.WriteString(w, "def")
 	}), q.onWrite).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))

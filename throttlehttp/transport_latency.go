@@ -28,10 +28,10 @@ func (t *transport) timedRoundTrip(base http.RoundTripper, req *http.Request, re
 		return resp, err
 	}
 	if uploads {
-		facts.Of(write).Credit(wait)
+		facts.Of(write).RestoreOverflow(wait)
 	}
 	if hasBody(resp.Body) {
-		facts.Of(read).Credit(wait)
+		facts.Of(read).RestoreOverflow(wait)
 	}
 	return resp, nil
 }

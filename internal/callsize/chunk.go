@@ -11,45 +11,33 @@ import (
 // MaxChunk is the largest chunk, even without a limit, so that a long copy comes back to see a new rate.
 const MaxChunk = 4 << 20
 
-// Segment is the payload of a full TCP packet on Ethernet.
-const Segment = 1448
+const (
+	// Segment is the payload of a full TCP packet on Ethernet, and the least call on TCP.
+	Segment = 1448
+	// Least is the least call to any other stream that is not a file. A header of TLS adds under 6% to it.
+	Least = 512
+	// Saved is the least chunk while a limiter has that much saved up, since nobody then waits for it.
+	Saved = 1024
+	// Credit is how much a stream, or a share, may send ahead of busy ones. It covers TLS with a chain of certificates.
+	Credit = 8 << 10
+	// CreditTime is the wait after which a stream has lost its credit. When 1,000 streams open together they all have
+	// some, and would take half a minute to spend it. One that opens later should not wait for that.
+	CreditTime = time.Second
+)
 
 const (
 	chunkTime = 10 * time.Millisecond
 	// round is how long it should take to serve every waiter once. Two rounds fit in 100 ms with room to spare, so a
 	// caller that gives up and queues again that often keeps most of its share.
 	round = 45 * time.Millisecond
-	// A crowd shrinks a chunk no further than to crowdedChunk, or to maxTurns chunks a second. Beyond that, waking
-	// the callers would take a good part of a core.
-	crowdedChunk = 512
-	maxTurns     = 80_000
-	// frameTime is the default burst of a bucket.
-	frameTime  = 50 * time.Millisecond
-	frameRound = 200 * time.Millisecond
-	// A limit below typingRate is usually there to be watched, as when text is typed out, so evenness comes first.
-	typingRate = 2500
+	// A crowd shrinks a chunk no further than to Least, or to maxTurns chunks a second. Beyond that, waking the callers
+	// would take a good part of a core.
+	maxTurns = 80_000
 )
 
 // Chunk returns the size of one read or write at a rate, when it has the limiter to itself.
 func Chunk(rate, burst int64) int64 {
 	return max(1, min(amount.Over(rate, chunkTime).Floor(), burst, MaxChunk))
-}
-
-// Frame returns the least size of a call to a stream that may add a header to each, such as one of a multiplexer. It
-// fits in the burst, so that a bucket can grant it in one turn.
-func Frame(rate, burst int64) int64 {
-	if rate < typingRate {
-		return 0
-	}
-	return min(crowdedChunk, amount.Over(rate, frameTime).Floor(), burst)
-}
-
-// CrowdedFrame shrinks a frame so that all of the waiters have a turn within frameRound.
-func CrowdedFrame(frame, rate int64, waiters int) int64 {
-	if waiters <= int(frameRound/frameTime) {
-		return frame
-	}
-	return min(frame, amount.Over(rate, frameRound).Floor()/int64(waiters))
 }
 
 // RateOf returns the least rate that has a chunk of the given size.
@@ -73,6 +61,9 @@ func Crowded(chunk, rate int64, waiters int) int64 {
 
 // Turn shrinks a chunk so that a caller which gets part of the rate has a turn in about one round.
 func Turn(chunk, rate, part int64) int64 {
+	if part >= rate {
+		return chunk
+	}
 	return shrink(chunk, rate, amount.Over(part, round).Floor())
 }
 
@@ -81,4 +72,4 @@ func Batch(chunk, rate, part int64) int64 {
 	return shrink(chunk, rate, amount.Over(part, chunkTime).Floor())
 }
 
-func shrink(chunk, rate, to int64) int64 { return min(chunk, max(crowdedChunk, rate/maxTurns, to)) }
+func shrink(chunk, rate, to int64) int64 { return min(chunk, max(Least, rate/maxTurns, to)) }

@@ -37,18 +37,18 @@ type Provider interface {
 	State() State
 	// Walk calls visit for each member of the limiter until that returns false, and reports whether it got to the end.
 	Walk(visit func(Member) bool) bool
-	// Path returns the same value each time. It is nil if every call has to go through Take. Such a limiter cannot
+	// FastPath returns the same value each time. It is nil if every call has to go through Take. Such a limiter cannot
 	// count what callers hold either, and agrees to every Hold.
-	Path() *Path
+	FastPath() *FastPath
 
 	// Memory returns where streams keep the size of their calls for the next stream. It may be nil.
 	Memory() *callsize.Memory
-	// Credit reports that a call with a fixed cost has taken d and has just ended. A limiter that was full meanwhile may
-	// take back what it could not save.
-	Credit(d time.Duration)
+	// RestoreOverflow reports that a call with a long latency, such as a round trip, has taken d and has just ended.
+	// A limiter that was full meanwhile may take back what it could not save.
+	RestoreOverflow(d time.Duration)
 
-	// Hold reports whether a caller may keep a grant of n bytes while it waits for another limiter. If so, it calls
-	// Release after that wait. If not, it refunds the grant, and calls Reclaim after the wait.
+	// Hold reports whether a caller may keep a grant of n bytes while it waits for another limiter. If so, the caller
+	// must call Release after that wait. If not, it refunds the grant, and calls Reclaim after the wait.
 	Hold(n int) bool
 	Release(n int)
 	// Reclaim takes n bytes at once, ahead of any waiters. It takes nothing while the limiter is paused or in debt.
@@ -59,14 +59,24 @@ type Provider interface {
 type Member interface {
 	// MadeBefore reports whether the member is known to be older than t.
 	MadeBefore(t time.Time) bool
-	// Rested reports whether a new member would grant no more than this one, which has not been used for idle.
+	// Rested reports whether the member has earned back all that it spent, so that a new one in its place would grant
+	// no more. It has not been used for idle.
 	Rested(idle time.Duration) bool
-	// OnPause has the member call paused whenever it is paused, in place of any earlier function.
-	OnPause(paused func())
+	// OnChange has the member call changed after each Change, in place of any earlier function.
+	OnChange(changed func(Change))
 }
 
-// A Link is a limiter together with what is known about it.
-type Link struct {
+// A Change is what a user does to a member that a new one would not have.
+type Change int
+
+// The changes.
+const (
+	Paused       Change = iota
+	Reconfigured        // its rate or its weight was set
+)
+
+// A Known is a limiter together with what is known about it.
+type Known struct {
 	Limiter
 	Provider
 }
@@ -85,17 +95,17 @@ func (o *Own) own() *Own { return o }
 // Of returns lim with its facts. A nil lim limits nothing.
 //
 // Call it with a throttle.Limiter. This package cannot name that type, which the result of Unwrap has.
-func Of[L Limiter](lim L) Link {
+func Of[L Limiter](lim L) Known {
 	if Limiter(lim) == nil {
-		return Link{NoLimit{}, NoLimit{}}
+		return Known{NoLimit{}, NoLimit{}}
 	}
 	if provider, ok := ownProvider(lim); ok {
-		return Link{lim, provider}
+		return Known{lim, provider}
 	}
 	if inner, ok := innermost(lim); ok {
-		return Link{lim, wrapper{outside{lim}, inner}}
+		return Known{lim, wrapper{outside{lim}, inner}}
 	}
-	return Link{lim, outside{lim}}
+	return Known{lim, outside{lim}}
 }
 
 // ownProvider returns the facts of one of this module's limiters.

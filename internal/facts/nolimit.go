@@ -30,20 +30,20 @@ func (NoLimit) Chunk() int { return callsize.MaxChunk }
 
 // State implements Provider.
 func (NoLimit) State() State {
-	return State{Rate: Unlimited, CallerRate: Unlimited, Chunk: callsize.MaxChunk, SaveTime: math.MaxInt64}
+	return State{Rate: Unlimited, CallerRate: Unlimited, Chunk: callsize.MaxChunk, Most: Unlimited, SaveTime: math.MaxInt64}
 }
 
 // Walk implements Provider.
 func (NoLimit) Walk(func(Member) bool) bool { return true }
 
-// Path implements Provider.
-func (NoLimit) Path() *Path { return &emptyPath }
+// FastPath implements Provider.
+func (NoLimit) FastPath() *FastPath { return &emptyPath }
 
 // Memory implements Provider.
 func (NoLimit) Memory() *callsize.Memory { return nil }
 
-// Credit implements Provider.
-func (NoLimit) Credit(time.Duration) {}
+// RestoreOverflow implements Provider.
+func (NoLimit) RestoreOverflow(time.Duration) {}
 
 // Hold implements Provider.
 func (NoLimit) Hold(int) bool { return true }

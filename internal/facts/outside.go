@@ -13,14 +13,17 @@ type outside struct{ lim Limiter }
 // as little as one chunk in each round.
 func (o outside) State() State {
 	chunk := int64(max(1, o.lim.Chunk()))
-	return State{Rate: Unlimited, CallerRate: callsize.PartOf(chunk), Chunk: chunk, Blocked: true, Opaque: true}
+	return State{
+		Rate: Unlimited, CallerRate: callsize.PartOf(chunk), Chunk: chunk, Most: callsize.RateOf(chunk),
+		Blocked: true, Opaque: true,
+	}
 }
 
-func (outside) Walk(visit func(Member) bool) bool { return visit(unknown{}) }
+func (outside) Walk(visit func(Member) bool) bool { return visit(new(unknown)) }
 
-func (outside) Path() *Path              { return nil }
-func (outside) Memory() *callsize.Memory { return nil }
-func (outside) Credit(time.Duration)     {}
+func (outside) FastPath() *FastPath           { return nil }
+func (outside) Memory() *callsize.Memory      { return nil }
+func (outside) RestoreOverflow(time.Duration) {}
 
 // Hold always agrees, because the limiter may ignore refunds, and a caller would then pay twice.
 func (outside) Hold(int) bool { return true }
@@ -37,9 +40,9 @@ func Outside(lim Limiter) Provider { return outside{lim} }
 // restTime is how long a limiter whose state cannot be read has to be unused before it counts as rested.
 const restTime = 10 * time.Minute
 
-// unknown is the Member that stands for a limiter from outside.
-type unknown struct{}
+// unknown is the Member that stands for a limiter from outside. It has a size so that no two are equal.
+type unknown struct{ _ byte }
 
 func (unknown) MadeBefore(time.Time) bool      { return false }
 func (unknown) Rested(idle time.Duration) bool { return idle >= restTime }
-func (unknown) OnPause(func())                 {}
+func (unknown) OnChange(func(Change))          {}

@@ -13,28 +13,27 @@ type State struct {
 	Rate int64
 	// CallerRate is what one busy caller can expect, beside the others that are busy now.
 	CallerRate int64
-	// Chunk is the most that should be granted in one turn.
+	// Chunk is the usual size of a grant.
 	Chunk int64
-	Frame int64
-	// SaveTime is how long a call with a fixed cost may take before the limiter is full. It is zero if unknown.
+	// Most is the largest grant that a caller can wait for in one turn: a second of the rate, or what a quota has left.
+	Most int64
+	// SaveTime is how long a call with a long latency may take before the limiter is full. It is zero if unknown.
 	SaveTime time.Duration
 
 	// Waits changes whenever a wait for the limit begins or ends.
 	Waits int64
 	// Paused is set during a pause. Blocked is set whenever a Take of nothing might wait, and so also then.
 	Paused, Blocked bool
-	// Opaque is set if a link does not report its waits and pauses, and perhaps not its rate.
-	Opaque     bool
-	RunningOut bool
+	// Opaque is set if a part of the limiter does not report its waits and pauses, and perhaps not its rate.
+	Opaque bool
 }
 
 // And returns the state of two limiters in a chain.
 func (s State) And(t State) State {
 	return State{
 		Rate: min(s.Rate, t.Rate), CallerRate: min(s.CallerRate, t.CallerRate), Chunk: min(s.Chunk, t.Chunk),
-		SaveTime: min(s.SaveTime, t.SaveTime), Waits: s.Waits + t.Waits,
+		Most: min(s.Most, t.Most), SaveTime: min(s.SaveTime, t.SaveTime), Waits: s.Waits + t.Waits,
 		Paused: s.Paused || t.Paused, Blocked: s.Blocked || t.Blocked, Opaque: s.Opaque || t.Opaque,
-		RunningOut: s.RunningOut || t.RunningOut,
 	}
 }
 

@@ -35,4 +35,4 @@ type wrapper struct {
 func (w wrapper) State() State                      { return w.inner.State() }
 func (w wrapper) Walk(visit func(Member) bool) bool { return w.inner.Walk(visit) }
 func (w wrapper) Memory() *callsize.Memory          { return w.inner.Memory() }
-func (w wrapper) Credit(d time.Duration)            { w.inner.Credit(d) }
+func (w wrapper) RestoreOverflow(d time.Duration)   { w.inner.RestoreOverflow(d) }

@@ -11,14 +11,12 @@ import (
 )
 
 // A Canceler holds the Context of one direction of a wrapper. It replaces the Context only when a deadline that has
-// passed is moved.
+// passed is moved, or when it is reopened.
 type Canceler struct {
-	// Opening is what [CallerOf] reports.
-	Opening atomic.Bool
-
-	current  atomic.Pointer[Context]
-	user     context.Context
-	minGrant int
+	current atomic.Pointer[Context]
+	user    context.Context
+	least   int
+	rank    atomic.Int64
 
 	mu       sync.Mutex
 	deadline time.Time
@@ -27,10 +25,18 @@ type Canceler struct {
 	closed   bool
 }
 
-// Init prepares s to follow the user's context. [CallerOf] reports minGrant for its contexts.
-func (s *Canceler) Init(user context.Context, minGrant int) {
-	s.user, s.minGrant = user, minGrant
+// Init prepares s to follow the user's context. [CallerOf] reports least for its contexts.
+func (s *Canceler) Init(user context.Context, least int) {
+	s.user, s.least = user, least
+	s.rank.Store(1)
 	s.current.Store(newContext(s))
+}
+
+// SetRank changes what [CallerOf] reports.
+func (s *Canceler) SetRank(rank int64) {
+	if s.rank.Load() != rank {
+		s.rank.Store(rank)
+	}
 }
 
 // Context returns the context for a call that starts now.
@@ -47,10 +53,13 @@ func (s *Canceler) SetDeadline(t time.Time) {
 	s.check()
 }
 
-// Deadline returns what SetDeadline was last given.
+// Deadline returns the earlier of what SetDeadline was last given and the deadline of the user's context, or zero.
 func (s *Canceler) Deadline() time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if user, ok := s.user.Deadline(); ok && (s.deadline.IsZero() || user.Before(s.deadline)) {
+		return user
+	}
 	return s.deadline
 }
 
@@ -95,4 +104,14 @@ func (s *Canceler) Close(cause error) {
 	}
 	c.end(cause)
 	s.current.Store(c)
+}
+
+// Reopen undoes Close for future waits. It is for a wrapper that has no deadlines.
+func (s *Canceler) Reopen() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		s.closed = false
+		s.current.Store(newContext(s))
+	}
 }

@@ -46,35 +46,8 @@ func (c *Context) Live() bool { return c.ended.Load() == 0 && (c.user == nil || 
 
 // Live reports that ctx is a wrapper's, and has not ended.
 func Live(ctx context.Context) bool {
-	c, ok := ctx.(*Context)
-	return ok && c.Live()
-}
-
-type wrapperKey struct{}
-
-// Value implements context.Context.
-func (c *Context) Value(key any) any {
-	if key == (wrapperKey{}) {
-		return c
-	}
-	return c.Context.Value(key)
-}
-
-// A Caller describes the stream for which a limiter is asked. It travels in the context, so that it also passes through
-// a user's limiter that wraps one of ours.
-type Caller struct {
-	// MinGrant is the size below which a crowd should not shrink a grant.
-	MinGrant int64
-	// Opening is set for the first bytes of a new connection.
-	Opening bool
-}
-
-// CallerOf returns the caller of ctx, which is the zero value unless that is a wrapper.
-func CallerOf(ctx context.Context) Caller {
-	if c, ok := ctx.Value(wrapperKey{}).(*Context); ok {
-		return Caller{int64(c.canceler.minGrant), c.canceler.Opening.Load()}
-	}
-	return Caller{}
+	c := own(ctx)
+	return c != nil && c.Live()
 }
 
 // Err implements context.Context.

@@ -20,8 +20,8 @@ func (s *Signal) Consume() { <-s.c }
 // Wait waits for Notify, or returns the error of ctx if that ends. If both happen it may report either. It does not
 // allocate.
 func (s *Signal) Wait(ctx context.Context) error {
-	c, ok := ctx.(*Context)
-	if !ok || c.user != nil || !c.sleeper.CompareAndSwap(nil, s) {
+	c := own(ctx)
+	if c == nil || c.user != nil || !c.sleeper.CompareAndSwap(nil, s) {
 		return await(ctx, s.c)
 	}
 	// A plain receive costs much less than a select, which shows with thousands of waiters.
@@ -45,10 +45,10 @@ func (c *Context) wakeSleeper() {
 
 // await receives from ready, or returns the error of ctx if that ends first.
 func await(ctx context.Context, ready <-chan struct{}) error {
-	own := ctx
+	inner := ctx
 	var userDone <-chan struct{}
-	if c, ok := ctx.(*Context); ok {
-		own = c.Context
+	if c := own(ctx); c != nil {
+		inner = c.Context
 		if c.user != nil {
 			userDone = c.user.Done()
 		}
@@ -56,7 +56,7 @@ func await(ctx context.Context, ready <-chan struct{}) error {
 	select {
 	case <-ready:
 		return nil
-	case <-own.Done():
+	case <-inner.Done():
 	case <-userDone:
 	}
 	return ctx.Err()

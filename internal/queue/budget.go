@@ -25,6 +25,8 @@ type Budget interface {
 	SetRate(rate int64)
 	// Burst is the most that the budget saves up.
 	Burst() int64
+	// Saved is how much could be granted at once.
+	Saved() int64
 	// Spare is how much may be granted without a call of Grant, to be charged after the next Advance.
 	Spare() int64
 	// Rested reports whether the budget has at least what it started with.
@@ -39,12 +41,12 @@ type Chunker interface {
 	Chunk(usual int64) int64
 }
 
-// A Creditor is a Budget that lets a call with a fixed cost earn more than the burst.
-type Creditor interface {
-	// Credit takes back what was lost above the burst in the last d.
-	Credit(d time.Duration)
-	// MostCredit is how much of its rate the budget can save in that way.
-	MostCredit() time.Duration
+// An OverflowKeeper is a Budget that lets a call with a long latency earn more than the burst.
+type OverflowKeeper interface {
+	// RestoreOverflow takes back what was lost above the burst in the last d.
+	RestoreOverflow(d time.Duration)
+	// OverflowTime is how much of its rate the budget can save in that way.
+	OverflowTime() time.Duration
 }
 
 // A Status tells whether a budget holds up even the callers that ask for nothing.
@@ -60,9 +62,9 @@ const (
 // A Request is what the first caller in line asks of a Budget.
 type Request struct {
 	N       int64 // zero, unless Whole, asks only that charges be paid
-	Chunk   int64
-	Whole   bool // all N are wanted, however long that takes
-	Crowded bool // others are waiting behind it
+	Chunk   int64 // the grant to wait for, if N is more; also the largest while Crowded
+	Whole   bool  // all N are wanted, however long that takes
+	Crowded bool  // others are waiting behind it
 }
 
 // Least is the smallest grant that is worth waking the caller for.
@@ -88,6 +90,7 @@ func (boundless) Grant(r Request) (int64, time.Duration) { return r.N, 0 }
 func (boundless) Charge(int64)                           {}
 func (boundless) Refund(int64)                           {}
 func (boundless) Burst() int64                           { return math.MaxInt64 }
+func (boundless) Saved() int64                           { return math.MaxInt64 }
 func (boundless) Spare() int64                           { return math.MaxInt64 }
 func (boundless) Rested() bool                           { return true }
 func (boundless) Status() Status                         { return Settled }

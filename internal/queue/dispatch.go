@@ -9,14 +9,14 @@ import (
 )
 
 // With many waiters the Go scheduler never sleeps, so timers are exact and the alarm would ring once for each waiter.
-// From crowd waiters on, it is set for at least a tick. That serves them in batches, at a fraction of the cost.
+// From batchFrom waiters on, it is set for at least a tick. That serves them in batches, at a fraction of the cost.
 const (
-	crowd = 16
-	tick  = time.Millisecond
+	batchFrom = 16
+	tick      = time.Millisecond
 )
 
-// lock takes the mutex and brings the budget up to the present.
-func (q *Queue) lock() {
+// lockAndAdvance takes the mutex and brings the budget up to the present.
+func (q *Queue) lockAndAdvance() {
 	q.mu.Lock()
 	q.advance()
 }
@@ -34,32 +34,38 @@ func (q *Queue) advance() {
 	if q.due != 0 {
 		late = q.now - q.due
 	}
-	q.limited.Advance(q.now, late)
+	q.algorithm.Advance(q.now, late)
 
-	// The fast path does not know when it granted. Charging as of now is the choice that keeps the bound.
+	// The fast path does not know when it granted. If the bytes were charged as of an earlier time, a full bucket
+	// would have earned them back since, and could grant more than its burst at once.
 	q.count(spent)
 	q.charge(spent)
 }
 
-// unlock serves the waiters that are due, sets the alarm for the next or reopens the fast path, and frees the mutex.
-func (q *Queue) unlock() {
+// serveAndUnlock serves the waiters that are due, sets the alarm for the next or reopens the fast path, and frees the mutex.
+func (q *Queue) serveAndUnlock() {
 	chunk := callsize.Crowded(q.fullChunk, int64(q.rate), q.line.len)
 	crowded := q.line.len > 1
 	var wait time.Duration
 	var served *waiter
 	last := &served
-	for w := q.line.head; w != nil && !q.paused; w = q.line.head {
+	for w := q.line.next(q.fullChunk, q.elapsed); w != nil && !q.paused; w = q.line.next(q.fullChunk, q.elapsed) {
 		wait = q.serve(&w.claim, chunk, crowded)
 		if wait > 0 {
 			break
 		}
+		q.line.countLead(w.got, q.fullChunk, w == q.line.head)
 		q.remove(w)
 		w.served, w.next = true, nil
 		*last, last = w, &w.next
 	}
 	q.setAlarm(min(wait, maxSleep))
+	if q.line.len == 0 && q.collected > 0 {
+		q.budget.Refund(q.collected)
+		q.collected = 0
+	}
 	if q.line.len == 0 && !q.paused {
-		chunk = q.fullChunk
+		chunk, q.line.lead = q.idleChunk(), 0
 		q.lent = max(0, q.budget.Spare())
 		q.published.counter.Spare.Store(q.lent)
 	}
@@ -75,7 +81,7 @@ func (q *Queue) unlock() {
 }
 
 func (q *Queue) setAlarm(wait time.Duration) {
-	q.batching = q.coarse && q.line.len >= crowd && wait > 0 && wait <= tick
+	q.batching = q.coarse && q.line.len >= batchFrom && wait > 0 && wait <= tick
 	switch {
 	case wait > 0 && q.due != q.now+wait:
 		q.due = q.now + wait
@@ -89,20 +95,40 @@ func (q *Queue) setAlarm(wait time.Duration) {
 	}
 }
 
+// ring is called by the alarm, when the first waiter is due.
 func (q *Queue) ring() {
-	q.lock()
+	q.lockAndAdvance()
 	q.coarse = q.now > q.due
 	q.due = 0
-	q.unlock()
+	q.serveAndUnlock()
 }
 
-// serve gives c what the budget allows, and returns how long it has yet to wait.
-func (q *Queue) serve(c *claim, chunk int64, crowded bool) time.Duration {
-	chunk = min(max(chunk, c.MinGrant), q.fullChunk)
-	if crowded { // streams that filled their frames in several turns would all send together
-		chunk = max(chunk, q.frame())
+// idleChunk returns the chunk while nobody waits.
+func (q *Queue) idleChunk() int64 {
+	if q.fullChunk >= callsize.Saved {
+		return q.fullChunk
 	}
-	n, wait := q.budget.Grant(Request{N: c.left, Chunk: chunk, Whole: c.whole, Crowded: crowded})
+	return max(q.fullChunk, min(q.budget.Saved(), callsize.Saved))
+}
+
+// serve gives c what the budget allows, and returns how long it has yet to wait. It waits for a chunk, or for the least
+// size of its caller if that is more.
+func (q *Queue) serve(c *claim, chunk int64, crowded bool) (wait time.Duration) {
+	var n int64
+	least := min(c.left, max(chunk, min(c.Least, int64(q.rate))))
+	switch {
+	case c.whole || least == 0 || least <= q.fullChunk && q.collected == 0:
+		n, wait = q.budget.Grant(Request{N: c.left, Chunk: least, Whole: c.whole, Crowded: crowded})
+	case c.PayLater:
+		if n, wait = q.collect(min(least, q.fullChunk)); n > 0 {
+			q.charge(least - n)
+			n = least
+		}
+	case crowded:
+		n, wait = q.collect(least)
+	default:
+		n, wait = q.collect(max(least, min(c.left, q.budget.Saved())))
+	}
 	c.left -= n
 	c.got += n
 	if wait == 0 {
@@ -111,7 +137,20 @@ func (q *Queue) serve(c *claim, chunk int64, crowded bool) time.Duration {
 	return wait
 }
 
-func (q *Queue) frame() int64 { return callsize.CrowdedFrame(q.fullFrame, int64(q.rate), q.line.len) }
+// collect grants n bytes in one turn, though that may be more than the budget can hold. If streams collected them in
+// several turns each, they would all finish together. What is collected goes to whoever is next, so a waiter that leaves
+// or is overtaken wastes nothing.
+func (q *Queue) collect(n int64) (granted int64, wait time.Duration) {
+	for q.collected < n {
+		part, wait := q.budget.Grant(Request{N: n - q.collected, Chunk: q.fullChunk})
+		if part == 0 {
+			return 0, wait
+		}
+		q.collected += part
+	}
+	q.collected -= n
+	return n, 0
+}
 
 func (q *Queue) remove(w *waiter) {
 	q.stats.WaitTime = time.Duration(amount.Sum(int64(q.stats.WaitTime), int64(q.elapsed-w.since)))

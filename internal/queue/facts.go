@@ -13,7 +13,6 @@ import (
 type published struct {
 	counter  facts.Counter
 	rate     atomic.Int64
-	frame    atomic.Int64
 	saveTime atomic.Int64
 	waiters  atomic.Int64
 	waits    atomic.Int64 // the number of waits that have begun, plus the number that have ended
@@ -27,7 +26,6 @@ func (q *Queue) publish(chunk int64) {
 	paused := q.paused || status == Paused
 	p := &q.published
 	setInt(&p.counter.Chunk, chunk)
-	setInt(&p.frame, q.frame())
 	setInt(&p.waiters, int64(q.line.len))
 	setInt(&p.waits, 2*q.stats.Waits-int64(q.line.len))
 	setBool(&p.paused, paused)
@@ -53,7 +51,7 @@ func (q *Queue) State() facts.State {
 	rate := p.rate.Load()
 	return facts.State{
 		Rate: rate, CallerRate: rate / max(1, p.waiters.Load()),
-		Chunk: p.counter.Chunk.Load(), Frame: p.frame.Load(),
+		Chunk: p.counter.Chunk.Load(), Most: rate,
 		SaveTime: time.Duration(p.saveTime.Load()),
 		Waits:    p.waits.Load(), Paused: p.paused.Load(), Blocked: p.counter.Blocked.Load(),
 	}
@@ -67,26 +65,33 @@ func (q *Queue) MadeBefore(t time.Time) bool { return q.start.Before(t) }
 
 // Rested implements facts.Member.
 func (q *Queue) Rested(time.Duration) bool {
-	q.lock()
-	defer q.unlock()
+	q.lockAndAdvance()
+	defer q.serveAndUnlock()
 	return !q.paused && q.line.len == 0 && q.budget.Rested()
 }
 
-// OnPause implements facts.Member.
-func (q *Queue) OnPause(paused func()) { q.onPause.Store(&paused) }
+// OnChange implements facts.Member.
+func (q *Queue) OnChange(changed func(facts.Change)) { q.onChange.Store(&changed) }
 
-// Path implements facts.Provider.
-func (q *Queue) Path() *facts.Path { return q.path }
+// Notify reports a change that a user has made. Call it without the lock.
+func (q *Queue) Notify(c facts.Change) {
+	if changed := q.onChange.Load(); changed != nil {
+		(*changed)(c)
+	}
+}
+
+// FastPath implements facts.Provider.
+func (q *Queue) FastPath() *facts.FastPath { return q.path }
 
 // Memory implements facts.Provider.
 func (q *Queue) Memory() *callsize.Memory { return &q.memory }
 
-// Credit implements facts.Provider.
-func (q *Queue) Credit(d time.Duration) {
-	q.lock()
-	defer q.unlock()
-	if b, ok := q.budget.(Creditor); ok {
-		b.Credit(d)
+// RestoreOverflow implements facts.Provider.
+func (q *Queue) RestoreOverflow(d time.Duration) {
+	q.lockAndAdvance()
+	defer q.serveAndUnlock()
+	if b, ok := q.budget.(OverflowKeeper); ok {
+		b.RestoreOverflow(d)
 	}
 }
 
@@ -105,8 +110,8 @@ func (q *Queue) Release(n int) { q.published.held.Add(-int64(n)) }
 
 // Reclaim implements facts.Provider.
 func (q *Queue) Reclaim(n int) bool {
-	q.lock()
-	defer q.unlock()
+	q.lockAndAdvance()
+	defer q.serveAndUnlock()
 	if q.paused || q.serve(new(claim), q.fullChunk, false) > 0 {
 		return false
 	}

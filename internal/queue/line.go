@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"container/heap"
 	"time"
 
 	"github.com/throttle/throttle/internal/amount"
@@ -24,6 +25,8 @@ type waiter struct {
 	asked      int64 // the request, up to the largest chunk
 	debt       int64 // charged after this waiter came and before the next did
 	served     bool
+	arrival    int64
+	index      int              // in the line's ranked, if it has a rank
 	ready      interrupt.Signal // notified once served
 }
 
@@ -34,8 +37,13 @@ type line struct {
 	len         int
 	debtor      *waiter // the last waiter that carries a debt
 	asked, debt int64   // sums over the waiters
-	opener      *waiter // the last waiter that went ahead as a new connection
-	openers     int     // how many of those are in line
+	arrivals    int64
+
+	// Waiters with a rank are in this heap too, and are served from whichever they come first in. So a stream that sends
+	// little goes ahead, and none starves behind those that send even less.
+	ranked ranking
+	// lead is how many more bytes have gone ahead than in order. It keeps half of the rate for the callers in order.
+	lead int64
 
 	// Waiters are reused so that a wait does not allocate. The list belongs to one limiter, because a channel
 	// cannot cross between synctest bubbles.
@@ -43,28 +51,37 @@ type line struct {
 	freeLen int
 }
 
-// maxOpeners bounds the wait of a new connection when very many have just been opened.
-const maxOpeners = 64
-
-// mayGoAhead reports whether c is of a new connection, and would otherwise have somebody to wait behind.
-func (l *line) mayGoAhead(c claim) bool {
-	return c.Opening && l.openers < maxOpeners && (c.left > 0 || l.debtor != nil)
-}
-
 // ahead returns the waiter that c has to queue behind, if any.
-//
-// A new connection goes near the front, but leaves one other waiter between itself and the last that did so. Old
-// connections thus keep every second turn, however many new ones come.
 func (l *line) ahead(c claim) *waiter {
-	switch onlyAwaitsCharges := c.left == 0; {
-	case c.Opening && l.opener == nil:
-		return l.head
-	case c.Opening:
-		return cmp.Or(l.opener.next, l.opener)
-	case onlyAwaitsCharges:
+	if onlyAwaitsCharges := c.left == 0; onlyAwaitsCharges {
 		return l.debtor
 	}
 	return l.tail
+}
+
+// isNext reports whether c, which is not in the line, would be served first. Bytes may go ahead by up to one chunk.
+func (l *line) isNext(c claim, chunk int64) bool {
+	return l.ahead(c) == nil || c.Rank > 0 && len(l.ranked) == 0 && l.lead < chunk
+}
+
+// next returns the waiter to serve, or nil.
+func (l *line) next(chunk int64, now time.Duration) *waiter {
+	for len(l.ranked) > 0 && now-l.ranked[0].since > callsize.CreditTime {
+		heap.Pop(&l.ranked).(*waiter).Rank = 0
+	}
+	if len(l.ranked) > 0 && l.lead < chunk {
+		return l.ranked[0]
+	}
+	return l.head
+}
+
+// countLead records a grant of n bytes. A grant of nothing lets a reader read a chunk before it pays, and counts as that.
+func (l *line) countLead(n, chunk int64, inOrder bool) {
+	if inOrder {
+		l.lead = max(0, l.lead-n)
+	} else {
+		l.lead += cmp.Or(n, chunk)
+	}
 }
 
 // insert puts a new waiter behind prev, or first if prev is nil.
@@ -74,12 +91,12 @@ func (l *line) insert(c claim, prev *waiter, now time.Duration) *waiter {
 		w = new(waiter)
 		w.ready.Init()
 	}
-	*w = waiter{claim: c, prev: prev, next: *l.after(prev), since: now, ready: w.ready}
+	l.arrivals++
+	*w = waiter{claim: c, prev: prev, next: *l.after(prev), since: now, arrival: l.arrivals, ready: w.ready}
 	*l.after(prev), *l.before(w.next) = w, w
 	w.asked = min(c.left, callsize.MaxChunk)
-	if w.Opening {
-		l.opener = w
-		l.openers++
+	if w.Rank > 0 {
+		heap.Push(&l.ranked, w)
 	}
 	l.len++
 	l.asked += w.asked
@@ -91,11 +108,8 @@ func (l *line) remove(w *waiter) (debt int64) {
 	*l.after(w.prev), *l.before(w.next) = w.next, w.prev
 	l.len--
 	l.asked -= w.asked
-	if w.Opening {
-		l.openers--
-	}
-	if l.opener == w {
-		l.opener = lastOpener(w.prev)
+	if w.Rank > 0 {
+		heap.Remove(&l.ranked, w.index)
 	}
 	if l.debtor == w {
 		l.debtor = w.prev
@@ -106,15 +120,6 @@ func (l *line) remove(w *waiter) (debt int64) {
 	}
 	w.prev.debt = amount.Sum(w.prev.debt, w.debt)
 	return 0
-}
-
-// lastOpener returns the last new connection from the head of the line up to w, or nil. The search is short, because
-// new connections stand near the head.
-func lastOpener(w *waiter) *waiter {
-	for w != nil && !w.Opening {
-		w = w.prev
-	}
-	return w
 }
 
 // charge puts a debt at the end of the line, and returns it if that is also the front.
@@ -159,5 +164,31 @@ func (l *line) reuse() *waiter {
 		l.free = w.next
 		l.freeLen--
 	}
+	return w
+}
+
+// A ranking is a heap of waiters, with the lowest rank first. It implements heap.Interface.
+type ranking []*waiter
+
+func (r ranking) Len() int { return len(r) }
+
+func (r ranking) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(r[i].Rank, r[j].Rank), cmp.Compare(r[i].arrival, r[j].arrival)) < 0
+}
+
+func (r ranking) Swap(i, j int) {
+	r[i], r[j] = r[j], r[i]
+	r[i].index, r[j].index = i, j
+}
+
+func (r *ranking) Push(x any) {
+	w := x.(*waiter)
+	w.index, *r = len(*r), append(*r, w)
+}
+
+func (r *ranking) Pop() any {
+	last := len(*r) - 1
+	w := (*r)[last]
+	(*r)[last], *r = nil, (*r)[:last]
 	return w
 }

@@ -27,26 +27,27 @@ var ErrNotMade = errors.New("a nil or zero limiter limits nothing and cannot be 
 // A Queue is a throttle.Limiter. A nil *Queue limits nothing.
 //
 // Nothing is reserved for a waiter: its grant is sized and taken when it is first in line and due. So one that
-// leaves costs the others nothing, and a new rate applies to every waiter at once. Every change happens between lock
-// and unlock, and unlock always serves whoever is due and sets the alarm for the rest, so no wake-up can be lost.
+// leaves costs the others nothing, and a new rate applies to every waiter at once. Every change ends in serveAndUnlock,
+// which serves whoever is due and sets the alarm for the rest, so no wake-up can be lost. The one exception is a caller that
+// joins a long line whose alarm is about to ring.
 type Queue struct {
 	published published
-	path      *facts.Path
+	path      *facts.FastPath
 	memory    callsize.Memory
-	onPause   atomic.Pointer[func()]
+	onChange  atomic.Pointer[func(facts.Change)]
 
 	mu        sync.Mutex
-	limited   Budget
-	budget    Budget // limited, or boundless
+	algorithm Budget
+	budget    Budget // in use: algorithm or, while the rate is Unlimited, boundless
 	rate      throttle.Rate
 	fullChunk int64
-	fullFrame int64
+	collected int64 // taken from the budget for the next waiter
 	lent      int64 // what was last put into the counter
 	line      line
 	stats     throttle.Stats
 
 	start    time.Time
-	elapsed  time.Duration // since start, as of the last lock
+	elapsed  time.Duration // since start, as of the last advance
 	now      time.Duration // elapsed, less the time spent paused
 	paused   bool
 	alarm    *clock.Alarm
@@ -65,12 +66,12 @@ func CheckRate(r throttle.Rate) error {
 
 // New returns a queue for a budget that runs at rate.
 func New(b Budget, rate throttle.Rate) *Queue {
-	q := &Queue{limited: b, start: clock.Now()}
+	q := &Queue{algorithm: b, start: clock.Now()}
 	q.alarm = clock.NewAlarm(q.ring)
 	q.useRate(rate)
 	q.published.counter.Refund = q.Refund
 	q.path = facts.PathTo(&q.published.counter)
-	q.publish(q.fullChunk)
+	q.publish(q.idleChunk())
 	return q
 }
 
@@ -85,7 +86,7 @@ func (q *Queue) Take(ctx context.Context, n int) (int, error) {
 			return 0, err
 		}
 	}
-	if c := &q.published.counter; n == 0 && !c.Blocked.Load() || n > 0 && c.Take(n) {
+	if c := &q.published.counter; n == 0 && !c.Blocked.Load() || n > 0 && c.TryTake(n) {
 		return n, nil
 	}
 	return q.wait(ctx, claim{left: int64(n), Caller: interrupt.CallerOf(ctx)})
@@ -93,7 +94,7 @@ func (q *Queue) Take(ctx context.Context, n int) (int, error) {
 
 // TakeAll waits for all n bytes, keeping its place in line. It looks at ctx only if it has to wait.
 func (q *Queue) TakeAll(ctx context.Context, n int) error {
-	if n <= 0 || q == nil || q.published.counter.Take(n) {
+	if n <= 0 || q == nil || q.published.counter.TryTake(n) {
 		return nil
 	}
 	_, err := q.wait(ctx, claim{left: int64(n), whole: true})
@@ -118,16 +119,16 @@ func (q *Queue) wait(ctx context.Context, c claim) (int, error) {
 // join puts c into the line, or serves it at once and returns nil.
 func (q *Queue) join(c *claim) *waiter {
 	q.mu.Lock()
-	c.Opening = q.line.mayGoAhead(*c)
-	ahead := q.line.ahead(*c)
-	if q.batching && ahead != nil {
+	ahead, isNext := q.line.ahead(*c), q.line.isNext(*c, q.fullChunk)
+	if q.batching && !isNext {
 		// The next batch brings everything up to date. If each caller did, they would queue for the mutex.
 		defer q.mu.Unlock()
 		return q.insert(*c, ahead)
 	}
 	q.advance()
-	defer q.unlock()
-	if ahead == nil && !q.paused && q.serve(c, q.fullChunk, false) == 0 {
+	defer q.serveAndUnlock()
+	if isNext && !q.paused && q.serve(c, q.fullChunk, false) == 0 {
+		q.line.countLead(c.got, q.fullChunk, ahead == nil)
 		return nil
 	}
 	return q.insert(*c, ahead)
@@ -140,8 +141,8 @@ func (q *Queue) insert(c claim, ahead *waiter) *waiter {
 
 // abandon takes w out of the line. It reports false if w was served first, in which case the grant stands.
 func (q *Queue) abandon(w *waiter) bool {
-	q.lock()
-	defer q.unlock()
+	q.lockAndAdvance()
+	defer q.serveAndUnlock()
 	if w.served {
 		w.ready.Consume()
 		return false
@@ -157,8 +158,8 @@ func (q *Queue) Charge(n int) {
 	if n <= 0 || q == nil {
 		return
 	}
-	q.lock()
-	defer q.unlock()
+	q.lockAndAdvance()
+	defer q.serveAndUnlock()
 	q.count(int64(n))
 	q.charge(q.line.charge(int64(n)))
 }
@@ -168,8 +169,8 @@ func (q *Queue) Refund(n int) {
 	if n <= 0 || q == nil {
 		return
 	}
-	q.lock()
-	defer q.unlock()
+	q.lockAndAdvance()
+	defer q.serveAndUnlock()
 	counted := min(int64(n), q.stats.Bytes)
 	q.stats.Bytes, q.stats.Refunded = q.stats.Bytes-counted, amount.Sum(q.stats.Refunded, counted)
 	q.budget.Refund(int64(n))
@@ -192,36 +193,35 @@ func (q *Queue) SetRate(r throttle.Rate) error {
 		return ErrNotMade
 	}
 	q.Update(func(int) throttle.Rate { return r })
+	q.Notify(facts.Reconfigured)
 	return nil
 }
 
 // Update calls change, which may alter the budget and returns its rate from now on, and then serves who can be served.
 func (q *Queue) Update(change func(waiters int) throttle.Rate) {
-	q.lock()
-	defer q.unlock()
+	q.lockAndAdvance()
+	defer q.serveAndUnlock()
 	r := change(q.line.len)
 	if r != q.rate {
-		q.limited.SetRate(int64(r))
+		q.algorithm.SetRate(int64(r))
 	}
 	q.useRate(r)
 }
 
 func (q *Queue) useRate(r throttle.Rate) {
-	q.rate, q.budget = r, q.limited
+	q.rate, q.budget = r, q.algorithm
 	q.published.rate.Store(int64(r))
 	if r == throttle.Unlimited {
 		q.budget = boundless{}
 	}
 	saveTime := amount.Of(q.budget.Burst()).Time(int64(r))
-	if b, ok := q.budget.(Creditor); ok {
-		saveTime = max(saveTime, b.MostCredit())
+	if b, ok := q.budget.(OverflowKeeper); ok {
+		saveTime = max(saveTime, b.OverflowTime())
 	}
 	q.published.saveTime.Store(int64(saveTime))
-	q.fullFrame = callsize.Frame(int64(r), q.budget.Burst())
 	q.fullChunk = callsize.Chunk(int64(r), q.budget.Burst())
 	if b, ok := q.budget.(Chunker); ok {
 		q.fullChunk = min(b.Chunk(q.fullChunk), q.budget.Burst(), callsize.MaxChunk)
-		q.fullFrame = 0 // its share may be too small for a frame in each turn
 	}
 }
 
@@ -240,11 +240,11 @@ func (q *Queue) SetPaused(paused bool) {
 	if q == nil {
 		return
 	}
-	q.lock()
+	q.lockAndAdvance()
 	q.paused = paused
-	q.unlock()
-	if onPause := q.onPause.Load(); paused && onPause != nil {
-		(*onPause)()
+	q.serveAndUnlock()
+	if paused {
+		q.Notify(facts.Paused)
 	}
 }
 

@@ -16,8 +16,8 @@ func (q *Queue) TryTake(n int, allowsDebt bool) time.Duration {
 	if q == nil {
 		return 0
 	}
-	q.lock()
-	defer q.unlock()
+	q.lockAndAdvance()
+	defer q.serveAndUnlock()
 	c := claim{left: int64(max(n, 0)), whole: true}
 	ahead := q.line.ahead(c)
 	switch {

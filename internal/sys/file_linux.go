@@ -1,6 +1,9 @@
 package sys
 
-import "syscall"
+import (
+	"slices"
+	"syscall"
+)
 
 // DirectAlignment returns what the size of a call to f has to be a multiple of, or zero unless f uses direct I/O.
 func DirectAlignment(f syscall.Conn) (align int) {
@@ -17,4 +20,21 @@ func DirectAlignment(f syscall.Conn) (align int) {
 		}
 	})
 	return align
+}
+
+// RecordSize returns the size of a call that must not be cut, or zero. A file in /proc or /sys may give its text only to
+// the first read, and takes each write for a whole value.
+func RecordSize(f syscall.Conn) int {
+	const proc, sysfs = 0x9fa0, 0x62656572
+	if raw, err := f.SyscallConn(); err == nil && isOn(raw, proc, sysfs) {
+		return pageSize
+	}
+	return 0
+}
+
+// isOn reports whether a file is on one of the given types of file system.
+func isOn(file syscall.RawConn, types ...uint32) bool {
+	var system syscall.Statfs_t
+	_ = file.Control(func(fd uintptr) { _ = syscall.Fstatfs(int(fd), &system) })
+	return slices.Contains(types, uint32(system.Type))
 }

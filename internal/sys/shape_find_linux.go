@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"slices"
 	"syscall"
 	"time"
 
@@ -68,9 +67,7 @@ func ShapeWriting(c syscall.Conn, limiter Limit) *Shaper {
 // ramfs have no disk, overlayfs keeps the pages in a file of the layer below, and ZFS keeps them in a cache of its own.
 func hasWriteback(file syscall.RawConn) bool {
 	const tmpfs, ramfs, overlayfs, zfs = 0x01021994, 0x858458f6, 0x794c7630, 0x2fc12fc1
-	var system syscall.Statfs_t
-	_ = file.Control(func(fd uintptr) { _ = syscall.Fstatfs(int(fd), &system) })
-	return !slices.Contains([]uint32{tmpfs, ramfs, overlayfs, zfs}, uint32(system.Type))
+	return !isOn(file, tmpfs, ramfs, overlayfs, zfs)
 }
 
 // ShrinkFirstWindow makes the first receive window of a TCP socket small. Call it before connecting, or on a listener.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
@@ -122,7 +123,7 @@ func (t trial) steered() Control {
 func (t trial) grantSize() {
 	for _, n := range []int{1, 2, 999, 1000, 1001, 1 << 20} {
 		testkit.Within(t, "grant", testkit.Must(t.lim.Take(t.Context(), n)), 1, n)
-		testkit.Within(t, "chunk", t.lim.Chunk(), 1, rate/100)
+		testkit.Within(t, "chunk", t.lim.Chunk(), 1, max(rate/100, callsize.Saved))
 	}
 }
 

@@ -291,7 +291,7 @@ func TestACutInTheRateCutsTheWriteThatIsBeingCollected(t *testing.T) {
 		s := transfers["Write"].start(t, lim, roundTrip(50*time.Millisecond), 8*throttle.MiB)
 		time.Sleep(5 * time.Second)
 		testkit.OK(lim.SetRate(1000))
-		time.Sleep(200 * time.Millisecond)
+		time.Sleep(600 * time.Millisecond) // what was paid at the old rate leaves with the next grant, which has the least size
 		total, _ := s.during(10 * time.Second)
 		testkit.Near(t, "bytes", total, 10_000, 0.05)
 	})

@@ -144,46 +144,6 @@ func TestAHandshakeEndsSoonInACrowd(t *testing.T) {
 	}
 }
 
-// A group is fair to a new connection too, so each of its flights can wait for a turn of all the others.
-func TestAHandshakeTakesAFewRoundsAmongShares(t *testing.T) {
-	testkit.Simulation(t)
-	synctest.Test(t, func(t *testing.T) {
-		const r, connections = 300 * throttle.KB, 200
-		const round = connections * 1448 * time.Second / r
-		group := fair.New(newBucket(r))
-		busyConnections(t, connections, false, func() throttle.Limiter { return share(group) })
-		time.Sleep(3 * time.Second)
-		near, far := net.Pipe()
-		lim := share(group)
-		took := testkit.Timed(func() {
-			_, _, err := tlstest.Pair(near, throttle.NewConn(far, lim, lim))
-			testkit.OK(err)
-		})
-		testkit.Within(t, "the handshake", took, 0, 4*round)
-	})
-}
-
-func TestOnlyTheFirstBytesOfAConnectionGoAhead(t *testing.T) {
-	for name, c := range map[string]struct {
-		age         time.Duration
-		size        int
-		least, most time.Duration
-	}{
-		"a new one":     {time.Second, 8000, 0, 100 * time.Millisecond},
-		"an old one":    {3 * time.Second, 1000, 400 * time.Millisecond, time.Second},
-		"a large write": {0, 9000, 3 * time.Second, 4 * time.Second},
-	} {
-		testkit.Virtual(t, name, func(t *testing.T) {
-			lim := newBucket(300 * throttle.KB)
-			busyConnections(t, 100, false, func() throttle.Limiter { return lim })
-			synctest.Wait()
-			conn := throttle.NewConn(tcpStore{store: &store{cost: roundTrip(0)}}, nil, lim)
-			time.Sleep(c.age)
-			testkit.Within(t, "time", testkit.Timed(func() { testkit.Must(conn.Write(scratch[:c.size])) }), c.least, c.most)
-		})
-	}
-}
-
 func TestAFloodOfNewConnectionsLeavesHalfToTheOld(t *testing.T) {
 	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {

@@ -185,7 +185,7 @@ func TestASlowCallEarnsNothingWhileOthersUseTheRate(t *testing.T) {
 		lim := newBucket(throttle.MB)
 		time.Sleep(time.Minute)
 		testkit.OK(throttle.WaitN(t.Context(), lim, throttle.MB))
-		facts.Of(lim).Credit(900 * time.Millisecond)
+		facts.Of(lim).RestoreOverflow(900 * time.Millisecond)
 		testkit.Near(t, "the next grant", saved(t, lim), 10_000, 0)
 	})
 }

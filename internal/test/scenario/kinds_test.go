@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"slices"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,7 +14,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/bucket"
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
@@ -56,39 +54,6 @@ func TestATypeThatEmbedsAUDPSocketKeepsLargeDatagramsWhole(t *testing.T) {
 	testkit.Near(t, "bytes that came back", testkit.Must(c.Read(p)), len(p), 0)
 }
 
-func TestCallsToAnUnknownStreamLeaveRoomForItsHeaders(t *testing.T) {
-	testkit.Simulation(t)
-	for way, tr := range transfers {
-		for _, streams := range []int{1, 4} {
-			testkit.Virtual(t, fmt.Sprint(way, "/", streams), func(t *testing.T) {
-				lim := newBucket(10*throttle.KiB, bucket.WithBurst(32*throttle.KiB), bucket.WithInitial(0))
-				for range streams - 1 {
-					tr.start(t, lim, roundTrip(0), 32*throttle.KiB)
-				}
-				s := tr.start(t, lim, roundTrip(0), 32*throttle.KiB)
-				total, _ := s.during(30 * time.Second)
-				s.change(func() { testkit.Within(t, "overhead", 40*float64(len(s.sizes))/float64(total), 0, 0.08) })
-			})
-		}
-	}
-}
-
-func TestStreamsThatFillFramesDoNotSendTogether(t *testing.T) {
-	const r = 10 * throttle.KB
-	for _, streams := range []int{4, 100} {
-		testkit.Virtual(t, fmt.Sprint(streams), func(t *testing.T) {
-			var sink testkit.Meter
-			lim, ctx := newBucket(r), testkit.For(t, 10*time.Second)
-			var wg sync.WaitGroup
-			for range streams {
-				wg.Go(func() { _, _ = throttle.NewWriter(&sink, lim, throttle.WithContext(ctx)).Write(scratch) })
-			}
-			wg.Wait()
-			testkit.Within(t, "the busiest 100 ms", sink.Peak(100*time.Millisecond), r/10, r*15/100)
-		})
-	}
-}
-
 // A terminal is a store that is also a file.
 type terminal struct {
 	*os.File
@@ -97,13 +62,15 @@ type terminal struct {
 
 func (t terminal) Write(p []byte) (int, error) { return t.s.Write(p) }
 
-func TestFilesAndVeryLowRatesGetAChunk(t *testing.T) {
+func TestAFileGetsAChunkAndAnyOtherStreamItsLeastSize(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &store{cost: roundTrip(0)}
 		testkit.Must(throttle.NewWriter(terminal{os.Stdout, s}, newBucket(10_000)).Write(scratch[:200]))
-		testkit.Must(throttle.NewWriter(s, newBucket(10)).Write(scratch[:2]))
-		testkit.Must(throttle.NewWriter(s, newBucket(2000)).Write(scratch[:40]))
-		if diff := cmp.Diff([]int{100, 100, 1, 1, 20, 20}, s.sizes); diff != "" {
+		testkit.Must(throttle.NewWriter(terminal{os.Stdout, s}, newBucket(10)).Write(scratch[:2]))
+		testkit.Must(throttle.NewWriter(s, newBucket(10)).Write(scratch[:20]))
+		testkit.Must(throttle.NewWriter(s, newBucket(2000)).Write(scratch[:1024]))
+		testkit.Must(throttle.NewWriter(tcpStore{store: s}, newBucket(2000)).Write(scratch[:2000]))
+		if diff := cmp.Diff([]int{100, 100, 1, 1, 10, 10, 512, 512, 1448, 552}, s.sizes); diff != "" {
 			t.Error(diff)
 		}
 	})

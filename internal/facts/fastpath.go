@@ -18,8 +18,8 @@ type Counter struct {
 	Refund func(n int)
 }
 
-// Take takes all of n > 0 bytes, or nothing.
-func (c *Counter) Take(n int) bool {
+// TryTake takes all of n > 0 bytes, or nothing.
+func (c *Counter) TryTake(n int) bool {
 	for {
 		spare := c.Spare.Load()
 		if spare < int64(n) {
@@ -40,70 +40,72 @@ func backOff() {
 	}
 }
 
-// TakeChunk is Take for an n that fits, and takes nothing otherwise.
-func (c *Counter) TakeChunk(n int) bool { return c.fits(n) && c.Take(n) }
+// TryTakeChunk is TryTake for an n that fits, and takes nothing otherwise.
+func (c *Counter) TryTakeChunk(n int) bool { return c.fits(n) && c.TryTake(n) }
 
 // fits reports whether n is from one byte to a chunk.
 func (c *Counter) fits(n int) bool { return uint64(n-1) < uint64(c.Chunk.Load()) }
 
-// Ready reports whether n fits, and a Take of nothing would return at once.
-func (c *Counter) Ready(n int) bool { return c.fits(n) && !c.Blocked.Load() }
+// MayRead reports whether n fits, and a Take of nothing would return at once.
+func (c *Counter) MayRead(n int) bool { return c.fits(n) && !c.Blocked.Load() }
 
-// A Path is the fast path through any combination of this module's limiters: the atomic variables that a grant reads
-// and changes while nobody waits. It never changes once it is made. A nil *Path grants nothing.
-type Path struct {
+// A FastPath is the way through any combination of this module's limiters: the atomic variables that a grant reads
+// and changes while nobody waits. It never changes once it is made. A nil *FastPath grants nothing.
+type FastPath struct {
 	counters []*Counter
 	gates    []*atomic.Bool  // all must be set
 	tallies  []*atomic.Int64 // each grant is added to all
 }
 
 var (
-	emptyPath    Path
+	emptyPath    FastPath
 	emptyCounter Counter
 )
 
 // PathTo returns the path of one limiter.
-func PathTo(c *Counter) *Path { return &Path{counters: []*Counter{c}} }
+func PathTo(c *Counter) *FastPath { return &FastPath{counters: []*Counter{c}} }
 
 // And returns the path through both p and q.
-func (p *Path) And(q *Path) *Path {
+func (p *FastPath) And(q *FastPath) *FastPath {
 	if p == nil || q == nil {
 		return nil
 	}
-	return &Path{slices.Concat(p.counters, q.counters), slices.Concat(p.gates, q.gates), slices.Concat(p.tallies, q.tallies)}
+	return &FastPath{slices.Concat(p.counters, q.counters), slices.Concat(p.gates, q.gates), slices.Concat(p.tallies, q.tallies)}
 }
 
 // While returns a path that is p while open is set, and otherwise grants nothing.
-func (p *Path) While(open *atomic.Bool) *Path { return p.And(&Path{gates: []*atomic.Bool{open}}) }
+func (p *FastPath) While(open *atomic.Bool) *FastPath {
+	return p.And(&FastPath{gates: []*atomic.Bool{open}})
+}
 
 // Counting returns a path that is p, and adds its grants to tally.
-func (p *Path) Counting(tally *atomic.Int64) *Path {
-	return p.And(&Path{tallies: []*atomic.Int64{tally}})
+func (p *FastPath) Counting(tally *atomic.Int64) *FastPath {
+	return p.And(&FastPath{tallies: []*atomic.Int64{tally}})
 }
 
 // Counter returns the counter of a path that has nothing else on it, and otherwise one that grants nothing.
-func (p *Path) Counter() *Counter {
+func (p *FastPath) Counter() *Counter {
 	if p == nil || len(p.counters) != 1 || len(p.gates)+len(p.tallies) > 0 {
 		return &emptyCounter
 	}
 	return p.counters[0]
 }
 
-// Ready reports whether a Take of nothing would return at once, and a call of n bytes needs no cutting.
-func (p *Path) Ready(n int) bool {
+// MayRead reports whether a Take of nothing would return at once, and a call of n bytes needs no cutting.
+func (p *FastPath) MayRead(n int) bool {
 	if !p.isOpen(n) {
 		return false
 	}
 	for _, c := range p.counters {
-		if !c.Ready(n) {
+		if !c.MayRead(n) {
 			return false
 		}
 	}
 	return true
 }
 
-// Take takes all n bytes if that is from one byte to a chunk, and otherwise nothing.
-func (p *Path) Take(n int) bool {
+// TryTake takes all n bytes if that is from one byte to a chunk, and otherwise nothing.
+func (p *FastPath) TryTake(n int) bool {
 	if !p.isOpen(n) {
 		return false
 	}
@@ -114,7 +116,7 @@ func (p *Path) Take(n int) bool {
 		}
 	}
 	for i, c := range p.counters {
-		if !c.Take(n) {
+		if !c.TryTake(n) {
 			for _, taken := range p.counters[:i] {
 				taken.Refund(n)
 			}
@@ -127,7 +129,7 @@ func (p *Path) Take(n int) bool {
 	return true
 }
 
-func (p *Path) isOpen(n int) bool {
+func (p *FastPath) isOpen(n int) bool {
 	if p == nil || n <= 0 || n > callsize.MaxChunk {
 		return false
 	}

@@ -1,0 +1,64 @@
+package fair
+
+import (
+	"context"
+
+	"github.com/throttle/throttle/internal/callsize"
+	"github.com/throttle/throttle/internal/facts"
+)
+
+// takeAhead serves a stream that sends little from the parent itself, where it goes ahead of the group's queue. It returns
+// false if the share has used too much for that.
+func (s *Share) takeAhead(ctx context.Context, n int) (got int, ok bool, err error) {
+	g := s.group
+	g.mu.Lock()
+	counted, ok := g.scheduler.admitAhead(&s.flow, int64(n))
+	g.unlock()
+	if !ok {
+		return 0, false, nil
+	}
+	got, err = facts.Take(ctx, g.parent.Limiter, n)
+	s.bytes.Add(int64(got))
+	if unused := min(counted, int64(n-got)); unused > 0 {
+		g.mu.Lock()
+		defer g.unlock()
+		g.scheduler.account(&s.flow, -unused)
+	}
+	return got, true, err
+}
+
+// admitAhead reports whether n bytes of f may go ahead of the queue, and how many of them count against f. Its credit
+// pays first. Beyond that it may be about one turn ahead of its part, so a share gains nothing by having many small streams.
+func (s *scheduler) admitAhead(f *flow, n int64) (counted int64, ok bool) {
+	s.refresh(f)
+	counted = max(0, n-f.credit)
+	switch {
+	case !f.queued() && s.maySpend(f, n):
+		return 0, false // it need not wait at all
+	case counted == 0:
+	case f.queued() && f.overtaken < f.most:
+		f.overtaken += counted // if they were counted now, the caller in the queue might never come first
+	case !f.queued() && s.lag(f) >= -float64(max(f.lastGrant, callsize.Least)):
+		f.pay(counted)
+	default:
+		return 0, false
+	}
+	f.credit -= n - counted
+	if len(s.queue) > 0 && !f.wentAhead {
+		f.wentAhead, s.wentAhead = true, append(s.wentAhead, f)
+	}
+	return counted, true
+}
+
+// reserveForThoseAhead gives a reservation to each flow that went ahead while the group waited, as if it had been in the
+// queue. Under a period it would otherwise get one call of each budget.
+func (s *scheduler) reserveForThoseAhead() {
+	for _, f := range s.wentAhead {
+		if f.wentAhead = false; !f.queued() {
+			s.refresh(f)
+			s.reserveForRound(f)
+		}
+	}
+	clear(s.wentAhead)
+	s.wentAhead = s.wentAhead[:0]
+}
