@@ -1,10 +1,12 @@
-// Datanode moves blocks over loopback as an HDFS DataNode does: all transfers share one period limiter, an operator
-// raises the bandwidth while they run, and one of them is cancelled.
+// Datanode writes a block through a pipeline of three nodes on loopback, as HDFS does. Each node checks a packet, passes
+// it on and pays its period limiter for it. Acknowledgements travel back from the last node to the client.
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -15,108 +17,59 @@ import (
 	"github.com/throttle/throttle/period"
 )
 
-const (
-	blockSize = 4 * throttle.MiB
-	firstRate = 2 * throttle.MiB
-	laterRate = 8 * throttle.MiB
-)
-
-// A transfer is what one client got.
-type transfer struct {
-	data []byte
-	took time.Duration
-	err  error
-}
-
 func main() {
-	blocks := newBlocks(3)
-	transfers, err := run(blocks)
-	if err != nil {
+	nodes := newNodes(2*throttle.MiB, 2*throttle.MiB, 2*throttle.MiB)
+	block := make([]byte, 4*throttle.MiB)
+	_, _ = rand.Read(block) // it cannot fail
+	start := time.Now()
+	if err := replicate(context.Background(), block, nodes, loopback); err != nil {
 		log.Fatal(err)
 	}
-	for id, t := range transfers {
-		outcome := "complete"
-		if t.err != nil {
-			outcome = "cut short: " + t.err.Error()
+	fmt.Printf("%d bytes were acknowledged in %.1f s\n", len(block), time.Since(start).Seconds())
+	for _, n := range nodes {
+		fmt.Printf("%s: the replica is whole: %t, waits: %d\n", n.name, bytes.Equal(n.replica, block), n.lim.Stats().Waits)
+	}
+}
+
+// newNodes returns a node for each rate, with Hadoop's period of 500 ms, which is the default.
+func newNodes(rates ...throttle.Rate) (nodes []*node) {
+	for i, rate := range rates {
+		nodes = append(nodes, &node{name: fmt.Sprint("node ", i+1), lim: period.MustNew(rate)})
+	}
+	return nodes
+}
+
+// replicate connects the nodes in a row, from the last to the first, and writes the block to the first.
+func replicate(ctx context.Context, block []byte, nodes []*node, connect func() (near, far net.Conn, err error)) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	var head net.Conn
+	for i := len(nodes) - 1; i >= 0; i-- {
+		near, far, err := connect()
+		if err != nil {
+			return err
 		}
-		size := float64(len(t.data)) / throttle.MiB
-		fmt.Printf("block %d: %.2f MiB in %.2f s, %.2f MiB/s, %s\n", id, size, t.took.Seconds(), size/t.took.Seconds(), outcome)
+		// Closing a node's upstream connection ends the node, so none outlives a failure.
+		defer func() { _ = near.Close() }()
+		downstream := head
+		running.Go(func() { nodes[i].serve(ctx, far, downstream) })
+		head = near
 	}
+	return writeBlock(head, block)
 }
 
-func newBlocks(n int) [][]byte {
-	blocks := make([][]byte, n)
-	for id := range blocks {
-		blocks[id] = make([]byte, blockSize)
-		_, _ = rand.Read(blocks[id]) // it cannot fail
-	}
-	return blocks
-}
-
-// run serves the blocks and fetches them all at once. It cancels the first, and then raises the bandwidth.
-func run(blocks [][]byte) ([]transfer, error) {
-	lim, err := period.New(firstRate, period.WithPeriod(100*time.Millisecond))
-	if err != nil {
-		return nil, err
-	}
+// loopback returns both ends of a TCP connection.
+func loopback() (near, far net.Conn, err error) {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer func() { _ = ln.Close() }()
-	firstBlock, cancel := context.WithCancel(context.Background())
-	go serve(ln, lim, blocks, map[byte]context.Context{0: firstBlock})
-
-	transfers := make([]transfer, len(blocks))
-	var wg sync.WaitGroup
-	for id := range blocks {
-		wg.Go(func() {
-			start := time.Now()
-			data, err := fetch(ln.Addr().String(), byte(id))
-			transfers[id] = transfer{data, time.Since(start), err}
-		})
+	if near, err = net.Dial("tcp", ln.Addr().String()); err != nil {
+		return nil, nil, err
 	}
-	for lim.Stats().Bytes < blockSize/2 {
-		time.Sleep(10 * time.Millisecond)
+	if far, err = ln.Accept(); err != nil {
+		return nil, nil, errors.Join(err, near.Close())
 	}
-	cancel()
-	err = lim.SetRate(laterRate)
-	wg.Wait()
-	return transfers, err
-}
-
-// serve sends each client the block that it names, until the context of that block ends.
-func serve(ln net.Listener, lim throttle.Limiter, blocks [][]byte, contexts map[byte]context.Context) {
-	for {
-		c, err := ln.Accept()
-		if err != nil {
-			return
-		}
-		go func() {
-			defer func() { _ = c.Close() }()
-			var id [1]byte
-			if _, err := c.Read(id[:]); err != nil || int(id[0]) >= len(blocks) {
-				return
-			}
-			var opts []throttle.Option
-			if ctx, ok := contexts[id[0]]; ok {
-				opts = append(opts, throttle.WithContext(ctx))
-			}
-			if err := sendBlock(throttle.NewConn(c, nil, lim, opts...), blocks[id[0]]); err != nil {
-				log.Printf("server: block %d: %v", id[0], err)
-			}
-		}()
-	}
-}
-
-func fetch(addr string, id byte) ([]byte, error) {
-	c, err := net.Dial("tcp", addr)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = c.Close() }()
-	if _, err := c.Write([]byte{id}); err != nil {
-		return nil, err
-	}
-	return receiveBlock(c)
+	return near, far, nil
 }

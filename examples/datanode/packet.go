@@ -6,52 +6,56 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"slices"
 )
 
-// A block travels as packets: a length, a CRC-32C and that many bytes. An empty packet ends it.
-const (
-	packetSize = 64 << 10
-	headerSize = 8
-)
+// A packet is a length, a CRC-32C and that many bytes. An empty packet ends a block. An acknowledgement is a packet in
+// the other direction, which is empty or holds the text of an error.
+const packetSize = 64 << 10
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func sendBlock(w io.Writer, block []byte) error {
-	packet := make([]byte, 0, headerSize+packetSize)
-	for _, data := range append(slices.Collect(slices.Chunk(block, packetSize)), nil) {
-		packet = binary.BigEndian.AppendUint32(packet[:0], uint32(len(data)))
-		packet = binary.BigEndian.AppendUint32(packet, crc32.Checksum(data, castagnoli))
-		if _, err := w.Write(append(packet, data...)); err != nil {
-			return err
-		}
+// send writes a packet and waits for its acknowledgement.
+func send(c io.ReadWriter, data []byte) error {
+	if err := writePacket(c, data); err != nil {
+		return err
 	}
-	return nil
+	refusal, err := readPacket(c)
+	if len(refusal) > 0 {
+		return errors.New(string(refusal))
+	}
+	return err
 }
 
-// receiveBlock returns the packets that arrived whole, also on error.
-func receiveBlock(r io.Reader) (block []byte, err error) {
-	buf := make([]byte, packetSize)
-	for {
-		var header struct{ Size, Sum uint32 }
-		if err := binary.Read(r, binary.BigEndian, &header); err != nil {
-			return block, unexpected(err)
-		}
-		if header.Size > packetSize {
-			return block, fmt.Errorf("a packet of %d bytes is too large", header.Size)
-		}
-		data := buf[:header.Size]
-		if _, err := io.ReadFull(r, data); err != nil {
-			return block, unexpected(err)
-		}
-		if crc32.Checksum(data, castagnoli) != header.Sum {
-			return block, errors.New("a packet has a wrong checksum")
-		}
-		if len(data) == 0 {
-			return block, nil
-		}
-		block = append(block, data...)
+func writeAck(w io.Writer, refusal error) error {
+	if refusal != nil {
+		return writePacket(w, []byte(refusal.Error()))
 	}
+	return writePacket(w, nil)
+}
+
+func writePacket(w io.Writer, data []byte) error {
+	header := binary.BigEndian.AppendUint32(nil, uint32(len(data)))
+	header = binary.BigEndian.AppendUint32(header, crc32.Checksum(data, castagnoli))
+	_, err := w.Write(append(header, data...))
+	return err
+}
+
+func readPacket(r io.Reader) ([]byte, error) {
+	var header struct{ Size, Sum uint32 }
+	if err := binary.Read(r, binary.BigEndian, &header); err != nil {
+		return nil, unexpected(err)
+	}
+	if header.Size > packetSize {
+		return nil, fmt.Errorf("a packet of %d bytes is too large", header.Size)
+	}
+	data := make([]byte, header.Size)
+	if _, err := io.ReadFull(r, data); err != nil {
+		return nil, unexpected(err)
+	}
+	if crc32.Checksum(data, castagnoli) != header.Sum {
+		return nil, errors.New("wrong checksum")
+	}
+	return data, nil
 }
 
 // unexpected turns io.EOF into a failure, because only the empty packet ends a block.
