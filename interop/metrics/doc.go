@@ -1,0 +1,2 @@
+// Package metrics tests the Prometheus collector of docs/extending.md.
+package metrics
