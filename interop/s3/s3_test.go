@@ -156,6 +156,9 @@ func TestARecipeLimitsAPartWhileItIsSent(t *testing.T) {
 		if got := <-charged; got >= partSize/2 {
 			t.Errorf("%d bytes had passed the limiter when the first part began, want few of its %d", got, partSize)
 		}
+		if got := up.Stats().Bytes; got < int64(len(twoParts)) {
+			t.Errorf("%d bytes had passed the limiter at the end, want all %d", got, len(twoParts))
+		}
 	})
 }
 
