@@ -8,9 +8,9 @@
 // nothing to say holds no budget. In return the source can run one read ahead for each stream, and what was read just
 // before the rate drops is paid for at the new rate.
 //
-// Each call to the wrapped stream moves one chunk, about 10 ms of the rate. On TCP it moves at least one segment, and
-// where each call has a fixed cost, such as a round trip, calls grow until the stream gets its rate. The limiter
-// remembers that size for the next stream.
+// Each call to the wrapped stream moves one chunk, about 10 ms of the rate. At a low rate it still moves enough that
+// headers add little, and where each call has a long latency, calls grow until the stream gets its rate. A stream that
+// sends little goes ahead of those that send much.
 //
 // A context, a deadline or Close ends a wait at once. The call then returns the true byte count with the context's
 // error, os.ErrDeadlineExceeded or net.ErrClosed.
