@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
+	"syscall"
 	"time"
 
 	"github.com/throttle/throttle"
@@ -50,7 +52,11 @@ func quotaCPU(path string) {
 }
 
 func quotaUsers(dir string) {
-	const users, allowed = 10_000, throttle.GB
+	const users, atOnce, allowed = 100_000, 2000, throttle.GB
+	var limit syscall.Rlimit
+	testkit.OK(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	testkit.OK(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1024, Max: limit.Max}))
+	defer func() { testkit.OK(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)) }()
 	plan := testkit.Must(quota.Parse("1GB/month"))
 	open := func(user int) (*quota.Limiter, error) {
 		return quota.Open(filepath.Join(dir, strconv.Itoa(user)), plan)
@@ -58,12 +64,18 @@ func quotaUsers(dir string) {
 	keys := fair.NewKeyed(func(user int) (throttle.Limiter, error) { return open(user) })
 	before := testkit.Heap()
 
-	header("10,000 users with a quota each", "ms a user", "Heap", "Users with a wrong count")
+	header("100,000 users with a quota each, 2,000 at a time, under a limit of 1,024 descriptors", "ms a user", "Heap", "Users with a wrong count")
 	for round, name := range []string{"The first request, which creates the file", "A later one, after the lease was given back"} {
 		took := testkit.Timed(func() {
-			for user := range users {
-				testkit.OK(throttle.WaitN(context.Background(), keys.Get(user), user+1))
+			var clients sync.WaitGroup
+			for first := range atOnce {
+				clients.Go(func() {
+					for user := first; user < users; user += atOnce {
+						testkit.OK(throttle.WaitN(context.Background(), keys.Get(user), user+1))
+					}
+				})
 			}
+			clients.Wait()
 		})
 		time.Sleep(5 * time.Second)
 		heap, wrong := testkit.Heap()-before, 0

@@ -1,10 +1,13 @@
 package quota
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/throttle/throttle/internal/amount"
+	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/statefile"
 )
 
@@ -18,66 +21,126 @@ const (
 	lastPart = 8
 )
 
-// An account takes bytes from the file in leases. It has no lock and reads no clock.
-type account struct {
-	plan Plan
-	file *statefile.File[statefile.Ledger] // nil once it is closed
+var errNoPlan = errors.New("the file is from an earlier release, which stored no plan; give the plan once")
 
-	period    statefile.Period // as last seen
-	held      int64            // counted in the file and not yet granted
-	granted   int64            // in this period, and so the most that can be refunded
+// An account takes bytes from the file in leases. It is not safe for concurrent use, and never waits for the file's lock.
+type account struct {
+	file     file
+	slowRate int64 // of WithRateAfter, or zero
+	closed   bool
+
+	seen      record // as of the last update
+	held      int64  // counted in the file and not yet granted
+	granted   int64  // in this epoch, and so the most that can be refunded
+	owed      int64  // charged, and not yet counted because the file was locked
 	lastLease int64
 }
 
-// use calls f with the ledger, unless the account is closed or the file damaged.
-func (a *account) use(f func(*statefile.Ledger) error) error {
-	if a.file == nil {
+// update brings the account and the file up to date with each other and with the clock, and then calls change, if any. On
+// error the account stays as it was.
+func (a *account) update(change func(r *record, now time.Time)) error {
+	if a.closed {
 		return statefile.ErrClosed
 	}
-	return a.file.Try(f)
+	before := *a
+	r, err := a.file.update(a.seen, func(r *record) {
+		if !r.plan.IsZero() {
+			now := clock.Now() // read under the lock, so that no process has stored a later time
+			if a.settle(r, now); change != nil {
+				change(r, now)
+			}
+		}
+	})
+	if err == nil && r.plan.IsZero() && change != nil {
+		err = fmt.Errorf("%s: %w", a.file.path, errNoPlan)
+	}
+	if err != nil {
+		*a = before
+		return err
+	}
+	a.seen = r
+	return nil
 }
 
-// followPath moves to the file that is at the path now. One that was deleted is made again with its count, or deleting
-// it would give each later process a new quota.
-func (a *account) followPath(now time.Time) error {
-	if a.file == nil {
-		return statefile.ErrClosed
+// open reads the file for the first time, and stores plan there unless that is unset.
+func (a *account) open(plan Plan) error {
+	if plan.IsZero() {
+		return a.update(nil)
 	}
-	current, err := a.file.Current(func(created *statefile.Ledger) {
-		_ = a.giveBack(now, 0) // the lease does not move to the new file
-		_ = a.file.Use(func(l *statefile.Ledger) { l.CopyTo(created) })
+	a.seen.plan, a.seen.Size = plan.dated(Plan{}, clock.Now()), plan.size // for a file that is new, or of version 1
+	a.seen.Revised.renew(clock.Now())
+	changed := false
+	r, err := a.file.update(a.seen, func(r *record) {
+		now := clock.Now()
+		changed = r.setPlan(plan, now)
+		r.advance(now)
 	})
-	if current != a.file {
-		a.file.Close()
-		a.file, a.held, a.granted = current, 0, 0
+	if err != nil {
+		return err
 	}
-	return err
+	if a.seen = r; changed {
+		return a.file.sync()
+	}
+	return nil
+}
+
+func (a *account) setUsed(n int64) error {
+	err := a.update(func(r *record, now time.Time) {
+		r.setUsed(n, now)
+		a.held, a.granted = 0, 0
+	})
+	if err != nil {
+		return err
+	}
+	return a.file.sync()
+}
+
+func (a *account) close() { a.closed, a.held, a.granted = true, 0, 0 }
+
+func (a *account) settle(r *record, now time.Time) {
+	r.advance(now)
+	if seen := a.seen; !seen.plan.IsZero() {
+		seen.advance(now)
+		r.keepNewer(seen, now)
+	}
+	if r.Epoch != a.seen.Epoch {
+		a.held, a.granted = 0, 0
+	}
+	r.add(a.owed, now, a.slowRate, slowBurst)
+	a.granted, a.owed = amount.Sum(a.granted, a.owed), 0
+	a.giveBack(r, min(a.held-(r.Used-r.Size), largestLease(r))) // bytes beyond the plan cannot be granted
+}
+
+func largestLease(r *record) int64 { return max(1, min(maxLease, r.Size/leasePart)) }
+
+// giveBack returns all but keep bytes of the lease to r.
+func (a *account) giveBack(r *record, keep int64) {
+	if n := a.held - max(0, keep); n > 0 {
+		r.subtract(n, a.slowRate)
+		a.held -= n
+	}
+}
+
+// release gives the whole lease back.
+func (a *account) release() error {
+	a.lastLease = 0
+	if a.seen.plan.IsZero() {
+		return nil
+	}
+	return a.update(func(r *record, _ time.Time) { a.giveBack(r, 0) })
 }
 
 // expire drops a lease whose period has ended. Its bytes were counted there, and must not be spent in the next.
-func (a *account) expire(now time.Time) {
-	if !now.Before(a.period.End) {
-		a.period, a.held, a.granted = statefile.Period{}, 0, 0
-	}
-}
-
-// add counts the bytes that size returns, given how many the plan has left.
-func (a *account) add(now time.Time, size func(left int64) int64) (added int64, err error) {
-	before := a.period
-	err = a.use(func(l *statefile.Ledger) (err error) {
-		added, a.period, err = l.Add(now, a.plan.end, func(used int64) int64 { return size(a.plan.size - used) })
-		return err
-	})
-	if !a.period.SameNumber(before) { // a limiter that read a later time has begun a period in which these are not counted
+func (a *account) expire() {
+	if clock.Now().Unix() >= a.seen.End {
 		a.held, a.granted = 0, 0
 	}
-	return added, err
 }
 
 // grant returns up to n bytes, or zero if the plan is spent. They are on the disk before it returns.
-func (a *account) grant(now time.Time, n int64) (int64, error) {
-	if a.expire(now); a.held == 0 {
-		if err := a.lease(now, n); err != nil {
+func (a *account) grant(n int64) (int64, error) {
+	if a.expire(); a.held == 0 {
+		if err := a.lease(n); err != nil {
 			return 0, err
 		}
 	}
@@ -86,92 +149,62 @@ func (a *account) grant(now time.Time, n int64) (int64, error) {
 	return n, nil
 }
 
-func (a *account) lease(now time.Time, need int64) error {
-	if err := a.followPath(now); err != nil {
-		return err
-	}
-	added, err := a.add(now, func(left int64) int64 {
-		usual := min(max(firstLease, 2*a.lastLease), left/lastPart)
-		return min(max(usual, need), a.largestLease(), left)
+func (a *account) lease(need int64) error {
+	err := a.update(func(r *record, now time.Time) {
+		usual := min(max(firstLease, 2*a.lastLease), r.left()/lastPart)
+		a.held = min(max(usual, need), largestLease(r), r.left())
+		a.lastLease = a.held
+		r.add(a.held, now, 0, 0)
 	})
-	if added == 0 {
+	if err != nil || a.held == 0 {
 		return err
 	}
-	a.held, a.lastLease = added, added
-	if err := a.file.Sync(); err != nil {
-		_ = a.giveBack(now, 0)
+	if err := a.file.sync(); err != nil {
+		_ = a.release()
+		a.held = 0
 		return fmt.Errorf("cannot record the bytes, so none are granted: %w", err)
 	}
 	return nil
 }
 
-func (a *account) largestLease() int64 { return max(1, min(maxLease, a.plan.size/leasePart)) }
-
-// charge counts n bytes that have moved, also beyond the plan. It returns how many were beyond.
-func (a *account) charge(now time.Time, n int64) (beyond int64, err error) {
-	a.expire(now)
-	fromLease := min(n, a.held)
-	a.held, a.granted = a.held-fromLease, a.granted+fromLease
-	if n == fromLease {
-		return 0, nil
-	}
-	added, err := a.add(now, func(int64) int64 { return n - fromLease })
-	a.granted = amount.Sum(a.granted, added)
-	within := max(0, a.plan.size-(a.period.Used-added))
-	return max(0, n-fromLease-within), err
+// book counts n bytes that the limiter's own bucket has granted at the lower rate. They need not wait for the disk. It
+// returns when they may go, which is later only if other limiters use that rate too.
+func (a *account) book(n int64) (due time.Time, err error) {
+	err = a.update(func(r *record, now time.Time) {
+		r.add(n, now, a.slowRate, max(slowBurst, amount.Of(n).Time(max(1, a.slowRate))))
+		a.granted = amount.Sum(a.granted, n)
+	})
+	return time.Unix(0, a.seen.SlowUntil), err
 }
 
-// refund takes back up to n of the bytes that were granted in this period.
-func (a *account) refund(now time.Time, n int64) error {
-	a.expire(now)
+// charge counts n bytes that have moved, also beyond the plan.
+func (a *account) charge(n int64) error {
+	a.expire()
+	fromLease := min(n, a.held)
+	a.held, a.granted, a.owed = a.held-fromLease, a.granted+fromLease, amount.Sum(a.owed, n-fromLease)
+	if a.owed == 0 {
+		return nil
+	}
+	return a.update(nil)
+}
+
+// refund takes back up to n of the bytes that were granted in this epoch.
+func (a *account) refund(n int64) error {
+	a.expire()
 	n = min(n, a.granted)
 	a.held, a.granted = a.held+n, a.granted-n
-	beyond := max(0, a.period.Used-a.plan.size) // those bytes cannot be granted again
-	return a.giveBack(now, min(max(0, a.held-beyond), a.largestLease()))
-}
-
-// giveBack returns all but keep bytes of the lease to the file.
-func (a *account) giveBack(now time.Time, keep int64) error {
-	a.expire(now)
-	n := a.held - keep
-	if n <= 0 {
+	if a.held <= largestLease(&a.seen) && a.seen.Used <= a.seen.Size {
 		return nil
 	}
-	a.held, a.period.Used = keep, max(0, a.period.Used-n)
-	return a.use(func(l *statefile.Ledger) error {
-		l.Subtract(n, a.period)
-		return nil
-	})
+	return a.update(nil)
 }
 
 // left returns how many bytes the account could grant, as far as it last saw.
-func (a *account) left() int64 { return a.held + max(0, a.plan.size-a.period.Used) }
+func (a *account) left() int64 { return a.held + a.seen.left() }
 
-// look brings the period up to date, without counting anything.
-func (a *account) look(now time.Time) error {
-	if err := a.followPath(now); err != nil {
-		return err
-	}
-	a.expire(now)
-	_, err := a.add(now, func(int64) int64 { return 0 })
-	return err
-}
+// overdrawn reports whether more than the plan has been counted, as far as it last saw.
+func (a *account) overdrawn() bool { return a.held == 0 && a.seen.Used > a.seen.Size }
 
-func (a *account) resets() time.Time { return a.period.End.In(a.plan.zone) }
-
-// overdrawn reports whether more than the plan has been counted, and the account holds nothing.
-func (a *account) overdrawn(now time.Time) (bool, error) {
-	if a.expire(now); a.held > 0 {
-		return false, nil
-	}
-	err := a.look(now)
-	return err == nil && a.period.Used > a.plan.size, err
-}
-
-func (a *account) close(now time.Time) error {
-	_ = a.followPath(now) // the bytes were on the disk when they were granted, so this is no failure of theirs
-	err := a.giveBack(now, 0)
-	a.file.Close()
-	a.file, a.granted = nil, 0
-	return err
+func (a *account) resets() time.Time {
+	return time.Unix(a.seen.End, 0).In(cmp.Or(a.seen.plan.zone, time.Local))
 }

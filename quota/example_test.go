@@ -55,6 +55,7 @@ func Example_eachUser() {
 	plan, _ := quota.Parse("10B/month")
 
 	files := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "five.") })
+	isValid := func(user, _ string) bool { return user != "stranger" }
 	group := fair.New(bucket.MustNew(100 * throttle.MB))
 	buckets := fair.NewKeyed(func(string) (throttle.Limiter, error) { return bucket.New(10 * throttle.MB) })
 	shares := fair.NewKeyed(func(string) (throttle.Limiter, error) { return group.Share(1) })
@@ -68,7 +69,11 @@ func Example_eachUser() {
 		return nil, throttle.Chain(buckets.Get(user), shares.Get(user), volumes.Get(user))
 	})
 	handler := func(w http.ResponseWriter, r *http.Request) {
-		user, _, _ := r.BasicAuth()
+		user, password, _ := r.BasicAuth()
+		if !isValid(user, password) { // first, or anybody could make files
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
 		volume := volumes.Get(user)
 		n, err := volume.Take(r.Context(), 1)
 		volume.Refund(n)
@@ -83,7 +88,7 @@ func Example_eachUser() {
 		}
 	}
 
-	for _, user := range []string{"backup", "backup", "backup", "mirror"} {
+	for _, user := range []string{"backup", "backup", "backup", "mirror", "stranger"} {
 		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
 		r.SetBasicAuth(user, "")
 		handler(w, r)
@@ -94,4 +99,5 @@ func Example_eachUser() {
 	// backup 200
 	// backup 429
 	// mirror 200
+	// stranger 401
 }

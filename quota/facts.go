@@ -36,13 +36,15 @@ func (s provider) RestoreOverflow(d time.Duration) { facts.Of(s.l.after).Restore
 
 // Reclaim counts n bytes again, and reports false if the plan lacks them. Charge would count them regardless.
 func (s provider) Reclaim(n int) bool {
-	granted, spent, err := s.l.tryTake(n)
-	if spent != nil && s.l.after != nil {
+	s.l.mu.Lock()
+	granted, ok, err := s.l.tryTake(n)
+	s.l.unlock()
+	if !ok && err == nil && s.l.after != nil {
 		s.l.Charge(n)
 		return true
 	}
 	if granted < n {
 		s.l.Refund(granted)
 	}
-	return err == nil && spent == nil && granted == n
+	return ok && granted == n
 }

@@ -17,7 +17,7 @@ type settings struct {
 	after   *bucket.Limiter // nil unless it goes on at a lower rate
 }
 
-// WithRateAfter lets callers go on at rate r until the reset. Each limiter has that rate for itself.
+// WithRateAfter lets callers go on at rate r until the reset. That is one total for all the limiters of the file.
 func WithRateAfter(r throttle.Rate) Option {
 	return func(s *settings) error {
 		if err := queue.CheckRate(r); err != nil {

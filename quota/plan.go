@@ -15,16 +15,19 @@ const (
 	day   unit = "day"
 	week  unit = "week"
 	month unit = "month"
+	days  unit = "days"
 )
 
-// A Plan is a number of bytes for each hour, day, week or month, made by [Parse].
+// A Plan is a number of bytes for each hour, day, week, month or number of days, made by [Parse].
 //
 // A *Plan is a flag.Value and a pflag.Value, and loads from a string in JSON, YAML or TOML. The zero Plan is unset: it is
-// saved as an empty string, loads as unset, and is an error for [Open]. Compare plans by String, and not with ==.
+// saved as an empty string, loads as unset, and has [Open] use the plan of the file. Compare plans by String, and not with ==.
 type Plan struct {
 	size  int64
 	unit  unit
-	first int // how many days after Monday a week begins, or after the 1st a month
+	first int       // how many days after Monday a week begins, or after the 1st a month
+	days  int       // of a period, if that is the unit
+	start time.Time // the first day of any such period, in UTC; zero until the plan is stored, unless it was given
 	zone  *time.Location
 	local bool // no zone was named
 }
@@ -45,8 +48,26 @@ func (p Plan) end(t time.Time) time.Time {
 			m++
 		}
 		d = p.firstDayOf(y, m)
+	case days:
+		elapsed := int((time.Date(y, m, d, 0, 0, 0, 0, time.UTC).Unix() - p.start.Unix()) / (24 * 60 * 60))
+		d += p.days - (elapsed%p.days+p.days)%p.days
 	}
 	return startOfDay(y, m, d, t.Location())
+}
+
+func (p Plan) lacksDate() bool { return p.unit == days && p.start.IsZero() }
+
+// dated gives p a first day if it lacks one: that of the stored plan if their periods are equally long, or else today.
+func (p Plan) dated(stored Plan, now time.Time) Plan {
+	switch {
+	case !p.lacksDate():
+	case stored.days == p.days:
+		p.start = stored.start
+	default:
+		y, m, d := now.In(p.zone).Date()
+		p.start = time.Date(y, m, d, 0, 0, 0, 0, time.UTC)
+	}
+	return p
 }
 
 // firstDayOf returns the day on which a period begins in a month. A month that lacks the plan's day uses its last.
@@ -69,8 +90,17 @@ func (p Plan) String() string {
 	if p.IsZero() {
 		return ""
 	}
-	text := units.FormatSize(p.size) + "/" + string(p.unit)
+	return units.FormatSize(p.size) + "/" + p.calendar()
+}
+
+// calendar returns the part of String that says when the periods begin.
+func (p Plan) calendar() string {
+	text := string(p.unit)
 	switch {
+	case p.lacksDate():
+		text = fmt.Sprint(p.days, text)
+	case p.unit == days:
+		text = fmt.Sprint(p.days, text, " from ", p.start.Format(time.DateOnly))
 	case p.first > 0 && p.unit == week:
 		text += fmt.Sprint(" from ", time.Weekday((p.first+1)%7))
 	case p.first > 0:

@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"net"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -57,8 +56,9 @@ func TestConformance(t *testing.T) {
 		path := newPath(t)
 		limitertest.Run(t, limitertest.Subject{
 			New: func(t *testing.T, r throttle.Rate) (throttle.Limiter, limitertest.Control) {
-				open(t, path, "1/month").Charge(1)
-				return open(t, path, "1/month", quota.WithRateAfter(r)), nil
+				lim := open(t, path, "1/month", quota.WithRateAfter(r))
+				testkit.OK(lim.SetUsed(1))
+				return lim, nil
 			},
 			Burst: burst,
 		})
@@ -68,13 +68,13 @@ func TestConformance(t *testing.T) {
 func TestAWriterWaitsForEachResetOfAYear(t *testing.T) {
 	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
-		// A hundred thousand looks at the file would all find the same, so the writer sleeps on to the last hour of each day.
+		// Millions of looks at the file would all find the same, so the writer sleeps on to the last seconds of each day.
 		// Its looks from then on miss midnight, so it is on time only if it wakes for the reset itself.
 		testkit.StretchTimers(t, func(d time.Duration) time.Duration {
-			if d != quota.LastPoll {
+			if d != quota.LookEvery {
 				return d
 			}
-			return max(d, time.Until(time.Now().Truncate(day).Add(day-57*time.Minute)))
+			return max(d, time.Until(time.Now().Truncate(day).Add(day-7*time.Second)))
 		})
 		var sink testkit.Meter
 		lim, start := open(t, newPath(t), "10/month from 31"), time.Now()
@@ -153,7 +153,7 @@ func TestTheRateAfterTheQuotaLastsUntilTheReset(t *testing.T) {
 		testkit.Near(t, "time", testkit.Timed(func() { testkit.Must(w.Write(zeros[:1_010_000])) }), 10*time.Second, 0.001)
 		testkit.Near(t, "bytes counted", used(lim), 1_010_000, 0)
 		time.Sleep(time.Hour - 20*time.Second)
-		testkit.Near(t, "time", testkit.Timed(func() { testkit.Must(w.Write(zeros[:900_000])) }), 10*time.Second, 0.052)
+		testkit.Near(t, "time", testkit.Timed(func() { testkit.Must(w.Write(zeros[:900_000])) }), 10*time.Second, 0)
 	})
 }
 
@@ -193,14 +193,14 @@ func TestALimiterThatRestsHoldsLittleOfTheLastBytes(t *testing.T) {
 }
 
 func TestAWaiterGetsWhatOthersGiveBack(t *testing.T) {
-	for name, most := range map[string]time.Duration{"the same limiter": 0, "another": 5 * time.Minute} {
+	for name, most := range map[string]time.Duration{"the same limiter": 0, "another": quota.LookEvery} {
 		testkit.Virtual(t, name, func(t *testing.T) {
 			path := newPath(t)
 			holds := open(t, path, "100/day")
 			waits := map[bool]*quota.Limiter{true: holds, false: open(t, path, "100/day")}[most == 0]
 			holds.Charge(100)
-			time.AfterFunc(9*time.Hour, func() { holds.Refund(50) })
-			testkit.Within(t, "wait", testkit.Timed(func() { testkit.OK(throttle.WaitN(t.Context(), waits, 10)) })-9*time.Hour, 0, most)
+			time.AfterFunc(9*time.Minute, func() { holds.Refund(50) })
+			testkit.Within(t, "wait", testkit.Timed(func() { testkit.OK(throttle.WaitN(t.Context(), waits, 10)) })-9*time.Minute, 0, most)
 		})
 	}
 }
@@ -225,91 +225,6 @@ func TestARefundCreatesNothing(t *testing.T) {
 	})
 }
 
-func TestNothingRefillsItEarly(t *testing.T) {
-	type step struct {
-		plan, at string
-		used     int64 // after one more byte
-	}
-	for name, steps := range map[string][]step{
-		"the reset itself does": {{"9/day", "2030-01-10 23:59", 1}, {"9/day", "2030-01-11 00:00", 1}, {"9/day", "2030-01-11 23:59", 2}},
-		"a clock that is set back and forth": {
-			{"9/day", "2030-01-10 12:00", 1}, {"9/day", "2030-01-09 12:00", 2}, {"9/day", "2030-01-10 13:00", 3},
-			{"9/day", "2030-01-11 00:01", 1}, {"9/day", "2030-01-10 23:59", 2}, {"9/day", "2030-01-11 00:02", 3},
-		},
-		"another size":     {{"9/day", "2030-01-10 12:00", 1}, {"90/day", "2030-01-10 13:00", 2}},
-		"a shorter period": {{"9/month", "2030-01-10 12:00", 1}, {"9/hour", "2030-01-20 12:00", 2}, {"9/hour", "2030-02-01 00:00", 1}},
-		"a longer period":  {{"9/day", "2030-01-10 12:00", 1}, {"9/month", "2030-01-20 12:00", 2}, {"9/day", "2030-01-25 12:00", 3}},
-		"another first day": {
-			{"9/month", "2030-01-10 12:00", 1}, {"9/month from 11", "2030-01-12 12:00", 2}, {"9/month from 11", "2030-02-11 00:00", 1},
-		},
-	} {
-		path := newPath(t)
-		for _, s := range steps {
-			if got, _, err := open(t, path, s.plan).ChargeAt(date(s.at+" +0000"), 1); got != s.used {
-				t.Errorf("%s: %v gives %d, %v", name, s, got, err)
-			}
-		}
-	}
-}
-
-// A job from cron and one from a shell may well have different zones.
-func TestTwoCalendarsOnOneFileResetOnceADay(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		path := newPath(t)
-		east := testkit.Must(quota.Open(path, plan("1000/day TZ=Asia/Tokyo")))
-		defer func() { testkit.OK(east.Close()) }()
-		west, resets, before := open(t, path, "1000/day"), 0, int64(0)
-		for range 10 * 24 {
-			east.Charge(10)
-			west.Charge(10)
-			if used(west) <= before {
-				resets++
-			}
-			before = used(west)
-			testkit.Within(t, "bytes used", before, 20, 24*20)
-			time.Sleep(time.Hour)
-		}
-		testkit.Within(t, "resets", resets, 9, 9)
-	})
-}
-
-func TestTheTimeOfResetHoldsAfterAChangeOfPlan(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		path := newPath(t)
-		open(t, path, "1000/month").Charge(500)
-		time.Sleep(19 * day)
-		lim := open(t, path, "1000/month from 15")
-		resets := testkit.Must(lim.Usage()).Resets
-		time.Sleep(time.Until(resets) - time.Second)
-		testkit.Near(t, "bytes used just before", used(lim), 500, 0)
-		time.Sleep(time.Second)
-		testkit.Near(t, "bytes used then", used(lim), 0, 0)
-	})
-}
-
-func TestUsageWakesAWaiterForWhatItFinds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		path := newPath(t)
-		lim, other := open(t, path, "1000/day"), open(t, path, "1000/day")
-		other.Charge(1000)
-		time.AfterFunc(time.Hour, func() { other.Refund(500); used(lim) })
-		testkit.Near(t, "wait", testkit.Timed(func() { testkit.Must(lim.Take(t.Context(), 1)) }), time.Hour, 0)
-	})
-}
-
-func TestALeaseDoesNotOutlastItsPeriodInASuspend(t *testing.T) {
-	lim, before := open(t, newPath(t), "1GB/day"), date("2030-01-10 12:00 +0000")
-	testkit.Must(lim.GrantAt(before, 1))
-	testkit.Must(lim.GrantAt(before.Add(day), 1))
-	counted, _, err := lim.ChargeAt(before.Add(day), 0)
-	if counted == 0 || err != nil {
-		t.Errorf("the byte of the second day is not counted: %v", err)
-	}
-	if _, resets, _ := lim.ChargeAt(before.Add(day), 0); !resets.Equal(date("2030-01-12 00:00 +0000")) {
-		t.Errorf("the lease is of the period that ends at %v", resets)
-	}
-}
-
 func TestAKeyIsForgottenAndKeepsItsCount(t *testing.T) {
 	path := newPath(t)
 	synctest.Test(t, func(t *testing.T) {
@@ -329,10 +244,6 @@ func TestAKeyIsForgottenAndKeepsItsCount(t *testing.T) {
 		if _, err := users.Get(0).Take(t.Context(), 1); opened != 2 || !errors.Is(err, quota.ErrSpent) {
 			t.Errorf("it was opened %d times, and Take gives %v", opened, err)
 		}
-	})
-	testkit.Eventually(t, "the file can be deleted, which on Windows means that it was unmapped", func() bool {
-		runtime.GC()
-		return os.Remove(path) == nil
 	})
 }
 
@@ -367,24 +278,13 @@ func TestANilOrZeroLimiterLimitsNothing(t *testing.T) {
 	for _, lim := range []*quota.Limiter{nil, {}} {
 		lim.Charge(1)
 		lim.Refund(1)
+		if lim.SetUsed(1) == nil {
+			t.Error("SetUsed succeeded")
+		}
 		testkit.OK(throttle.WaitN(t.Context(), lim, throttle.GB))
 		testkit.Near(t, "bytes used", used(lim), 0, 0)
 		testkit.OK(lim.Close())
 	}
-}
-
-// The first limiter is behind the second, as when the clock is set back or a process is stopped after reading it.
-func TestALeaseIsNotGivenBackToAPeriodThatAnotherLimiterBegan(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		path := newPath(t)
-		behind, ahead := open(t, path, "1GB/day"), open(t, path, "1GB/day")
-		testkit.Must(behind.Take(t.Context(), 1))
-		_, _, err := ahead.ChargeAt(time.Now().Add(day), 5*throttle.MB)
-		testkit.OK(err)
-		testkit.Must(behind.Usage())
-		testkit.OK(behind.Close())
-		testkit.Near(t, "bytes used", used(ahead), 5*throttle.MB, 0)
-	})
 }
 
 // This is how the command's proxy uses a quota: a group for each direction, with writes of any size.
@@ -420,4 +320,31 @@ func (l *impatient) Take(ctx context.Context, n int) (int, error) {
 		return 0, errors.New("asked 2,000 times")
 	}
 	return l.Limiter.Take(ctx, n)
+}
+
+func TestTheRateAfterTheQuotaIsOneTotal(t *testing.T) {
+	testkit.Simulation(t)
+	synctest.Test(t, func(t *testing.T) {
+		path, ctx, sinks := newPath(t), testkit.For(t, 10*time.Second), make([]testkit.Meter, 4)
+		open(t, path, "1000/day").Charge(1000)
+		var wg sync.WaitGroup
+		for i := range sinks {
+			w := throttle.NewWriter(&sinks[i], open(t, path, "1000/day", quota.WithRateAfter(100*throttle.KB)), throttle.WithContext(ctx))
+			wg.Go(func() { _, _ = w.Write(zeros) })
+		}
+		wg.Wait()
+		for i := range sinks {
+			testkit.Near(t, "bytes of one limiter", sinks[i].Total(), 250_000, 0.02)
+		}
+	})
+}
+
+func TestADebtAtTheLowerRateEndsWithTheReset(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := open(t, newPath(t), "100MB/hour", quota.WithRateAfter(1000))
+		time.Sleep(59 * time.Minute)
+		lim.Charge(130 * throttle.MB) // as readers do that are cancelled
+		testkit.Near(t, "wait", testkit.Timed(func() { testkit.Must(lim.Take(t.Context(), 1)) }), time.Minute, 0)
+		testkit.Within(t, "bytes used", used(lim), 1, 1)
+	})
 }

@@ -139,7 +139,7 @@ func TestADoubtfulLimitIsRefusedAlikeInAFlagAndInAFile(t *testing.T) {
 
 func TestOnlyAFlagOfPvMayBeGivenTwice(t *testing.T) {
 	t.Parallel()
-	for _, flag := range []string{"--share", "--rate-file", "--redis", "--key", "--cap", "--quota-file"} {
+	for _, flag := range []string{"--share", "--rate-file", "--redis", "--key", "--cap"} {
 		fails(t, command(t, flag, "a", flag, "b"), flag+" is given twice")
 	}
 	if _, said := outputs(t, command(t, "-ff", "--no-shaping", "--no-shaping", "-L1k", "-L2k")); !strings.Contains(said, "limit: 2KiB/s") {

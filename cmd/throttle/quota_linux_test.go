@@ -2,9 +2,12 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"os"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/throttle/throttle/internal/test/testkit"
 )
@@ -46,4 +49,31 @@ func TestACopyIntoAClosedPipeWastesNoQuota(t *testing.T) {
 	testkit.OK(errors.Join(r.Close(), cmd.Start()))
 	endsBy(t, cmd, syscall.SIGPIPE)
 	wantUsage(t, path, `^0B of`)
+}
+
+func TestAJobNamesTheProcessThatKeepsItsQuotaLocked(t *testing.T) {
+	t.Parallel()
+	path, flags := withQuota(t)
+	cmd := command(t, flags...)
+	in, out := testkit.Must(cmd.StdinPipe()), testkit.Must(cmd.StdoutPipe())
+	stderr := background(t, cmd)
+	testkit.Must(in.Write([]byte("a")))
+	testkit.Must(io.CopyN(io.Discard, out, 1))
+	holder := testkit.Must(os.Open(path))
+	testkit.OK(syscall.Flock(int(holder.Fd()), syscall.LOCK_EX))
+	testkit.Must(in.Write(make([]byte, 5000)))
+	stderr.await(t, fmt.Sprint("waiting for the quota: .* is locked by process ", os.Getpid()))
+	testkit.OK(errors.Join(syscall.Flock(int(holder.Fd()), syscall.LOCK_UN), holder.Close()))
+	testkit.Must(io.CopyN(io.Discard, out, 5000))
+}
+
+func TestAnIdleJobDoesNotReadItsQuota(t *testing.T) {
+	t.Parallel()
+	path, flags := withQuota(t)
+	startProxy(t, serve(t, echoAtEnd), flags...)
+	testkit.OK(os.Remove(path)) // a look would make it again
+	time.Sleep(5 * pollEvery)
+	if _, err := os.Stat(path); err == nil {
+		t.Error("the file is back")
+	}
 }

@@ -6,10 +6,11 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -96,13 +97,70 @@ func TestAProgramFailsIfItsQuotaRefusedATransfer(t *testing.T) {
 	}
 }
 
-func TestSetShowsThePlanOfTheLatestJob(t *testing.T) {
+func TestAJobFollowsThePlanOfItsFileAndNoOther(t *testing.T) {
 	t.Parallel()
-	path, flags := withQuota(t)
-	addr, _ := startProxy(t, serve(t, echoAtEnd), flags...)
-	outputs(t, command(t, "--quota", "1GB/month", "--quota-file", path, testkit.File(t, nil)))
-	roundTrip(t, addr, testkit.Data(100))
-	wantUsage(t, path, `of 1.00GB used`)
+	path, input := filepath.Join(t.TempDir(), "my isp"), testkit.File(t, testkit.Data(100))
+	outputs(t, command(t, "--quota", "20GB/28days", "--quota-file", path, input))
+	outputs(t, command(t, "--quota", "20 GB per 28 days", "--quota-file", path, input))
+	outputs(t, command(t, "--quota-file", path, input))
+	refusal := fails(t, command(t, "--quota", "1GB/month", "--quota-file", path, input), "is 20GB/28days from 20")
+	if want := "throttle set --quota-file '" + path + "' --quota 1GB/month"; !strings.Contains(refusal, want) {
+		t.Errorf("it says %q, want %q", refusal, want)
+	}
+	wantUsage(t, path, `^300B of 20.0GB used.*; the plan is 20GB/28days from \d{4}-`)
+}
+
+func TestACorrectionReachesACopyThatWaits(t *testing.T) {
+	t.Parallel()
+	for want, change := range map[string][]string{`^30.0kB of 100kB`: {"--used", "0"}, `^130kB of 1.00TB`: {"--quota", "1TB/month"}} {
+		path, flags := withQuota(t, testkit.File(t, testkit.Data(130_000)))
+		cmd := command(t, flags...)
+		stderr := background(t, cmd)
+		stderr.await(t, "is spent; waiting")
+		outputs(t, command(t, append([]string{"set", "--quota-file", path}, change...)...))
+		testkit.OK(cmd.Wait())
+		stderr.await(t, "the quota was changed")
+		wantUsage(t, path, want)
+	}
+}
+
+func TestSeveralQuotasAllHold(t *testing.T) {
+	t.Parallel()
+	for _, plans := range [][]string{{"10kB/month", "20kB/month"}, {"20kB/month", "10kB/month"}} {
+		a, b := filepath.Join(t.TempDir(), "a"), filepath.Join(t.TempDir(), "b")
+		out, err := command(t, "--quota", plans[0], "--quota-file", a, "--quota", plans[1], "--quota-file", b,
+			"--after-quota", "fail", testkit.File(t, testkit.Data(50_000))).Output()
+		if err == nil || len(out) != 10_000 {
+			t.Errorf("under %v it wrote %d bytes, with %v", plans, len(out), err)
+		}
+		wantUsage(t, a, `^10.0kB of`)
+		wantUsage(t, b, `^10.0kB of`)
+	}
+}
+
+func TestAQuotaCountsOneDirection(t *testing.T) {
+	t.Parallel()
+	target := serve(t, func(c *net.TCPConn) {
+		_, _ = io.Copy(io.Discard, c)
+		_, _ = c.Write(make([]byte, 500))
+	})
+	up, flags := withQuota(t, "--quota-counts", "up")
+	down, more := withQuota(t, "--quota-counts", "down")
+	cmd := command(t, slices.Concat([]string{"proxy", "--stdio", "--to", target}, flags, more)...)
+	cmd.Stdin = strings.NewReader("seven b")
+	outputs(t, cmd)
+	wantUsage(t, up, `^7B of`)
+	wantUsage(t, down, `^500B of`)
+}
+
+func TestAFileOfVersion1NeedsItsPlanOnce(t *testing.T) {
+	t.Parallel()
+	path, input := testkit.File(t, testkit.Must(os.ReadFile("../../quota/testdata/quota_v1"))), testkit.File(t, testkit.Data(100))
+	wantUsage(t, path, `^0B of 500GB used`)
+	fails(t, command(t, "--quota-file", path, input), "give --quota once")
+	outputs(t, command(t, "--quota-file", path, "--quota", "500GB/month", input))
+	outputs(t, command(t, "--quota-file", path, input))
+	wantUsage(t, path, `^200B of 500GB used`)
 }
 
 func TestAStdioRelayFailsWithItsQuota(t *testing.T) {
@@ -118,7 +176,7 @@ func TestMistakesWithAQuota(t *testing.T) {
 	path, flags := withQuota(t)
 	with := func(more ...string) []string { return append(flags[:len(flags):len(flags)], more...) }
 	for cause, args := range map[string][]string{
-		"needs both --quota":           {"--quota", "1GB/day"},
+		"needs --quota-file":           {"--quota", "1GB/day"},
 		"a size and a period":          {"--quota", "1GB", "--quota-file", path},
 		"decimal mark or a separator":  {"--quota", "500.000/day", "--quota-file", path},
 		"takes wait, fail or a rate":   with("--after-quota", "stop"),
@@ -127,8 +185,14 @@ func TestMistakesWithAQuota(t *testing.T) {
 		"is not a throttle quota file": {"--quota", "1GB/day", "--quota-file", testkit.File(t, nil)},
 		"but a throttle quota file":    {"--share", path + "2", "--quota", "1GB/day", "--quota-file", path + "2"},
 		"make its directory first":     {"--quota", "1GB/day", "--quota-file", filepath.Join(path, "isp")},
-		syscall.ENOENT.Error():         {"set", "--quota-file", path},
-		"only shows the count":         {"set", "--quota-file", path, "reset"},
+		"check its spelling":           {"set", "--quota-file", path},
+		"give --quota PLAN to make it": {"--quota-file", path},
+		"a file has one plan":          with("--quota", "1GB/day"),
+		"count each byte twice":        {"--quota", "1GB/day", "--quota-file", path + "3", "--quota", "1GB/day", "--quota-file", path + "3"},
+		"up, down or both":             append([]string{"proxy", "--stdio", "--to", "127.0.0.1:1"}, with("--quota-counts", "out")...),
+		"need the --quota-file":        {"set", "--used", "0"},
+		"it is negative":               {"set", "--quota-file", path, "--used", "-1GB"},
+		"to change a quota, give":      {"set", "--quota-file", path, "reset"},
 	} {
 		fails(t, command(t, args...), cause)
 	}

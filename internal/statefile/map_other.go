@@ -10,5 +10,3 @@ import (
 func mapMemory(*os.File, int) ([]byte, error) { return nil, errors.ErrUnsupported }
 
 func unmapMemory([]byte) {}
-
-func flushMemory([]byte) error { return nil }

@@ -12,6 +12,3 @@ func mapMemory(f *os.File, size int) ([]byte, error) {
 }
 
 func unmapMemory(data []byte) { _ = syscall.Munmap(data) }
-
-// flushMemory has nothing to do, because fsync also writes the pages that were changed through a mapping.
-func flushMemory([]byte) error { return nil }

@@ -20,7 +20,3 @@ func mapMemory(f *os.File, size int) ([]byte, error) {
 }
 
 func unmapMemory(data []byte) { _ = syscall.UnmapViewOfFile(uintptr(unsafe.Pointer(&data[0]))) }
-
-func flushMemory(data []byte) error {
-	return syscall.FlushViewOfFile(uintptr(unsafe.Pointer(&data[0])), 0)
-}

@@ -7,10 +7,11 @@ import (
 	"os"
 )
 
-func openToWrite(path string) (*os.File, error) { return os.OpenFile(path, os.O_RDWR, 0) }
+// OpenToWrite opens a file that exists, for reading and writing.
+func OpenToWrite(path string) (*os.File, error) { return os.OpenFile(path, os.O_RDWR, 0) }
 
 // identify describes the file at path for os.SameFile.
 func identify(path string) (fs.FileInfo, error) { return os.Stat(path) }
 
-// publish gives the file temp the name path, and fails with fs.ErrExist if that is taken. The old name may remain.
-func publish(temp, path string) error { return os.Link(temp, path) }
+// Publish gives the file temp the name path, and fails with fs.ErrExist if that is taken. The old name may remain.
+func Publish(temp, path string) error { return os.Link(temp, path) }

@@ -21,7 +21,8 @@ func openShared(path string, access uint32) (*os.File, error) {
 	return os.NewFile(uintptr(handle), path), nil
 }
 
-func openToWrite(path string) (*os.File, error) {
+// OpenToWrite opens a file that exists, for reading and writing.
+func OpenToWrite(path string) (*os.File, error) {
 	return openShared(path, syscall.GENERIC_READ|syscall.GENERIC_WRITE)
 }
 
@@ -36,9 +37,9 @@ func identify(path string) (fs.FileInfo, error) {
 	return opened.Stat()
 }
 
-// publish gives the file temp the name path, and fails with fs.ErrExist if that is taken. A link would leave the old
+// Publish gives the file temp the name path, and fails with fs.ErrExist if that is taken. A link would leave the old
 // name, which cannot be deleted once another process has mapped the file. Unlike os.Rename, MoveFile replaces nothing.
-func publish(temp, path string) error {
+func Publish(temp, path string) error {
 	from, err := syscall.UTF16PtrFromString(temp)
 	if err != nil {
 		return err

@@ -15,7 +15,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -65,21 +64,18 @@ func (f *Format[T]) Open(path string, perm fs.FileMode, fill func(*T)) (*File[T]
 		return nil, fmt.Errorf("processes cannot share a file on this %s processor, which lacks 64-bit atomic operations: %w",
 			runtime.GOARCH, errors.ErrUnsupported)
 	}
-	if path == "" {
-		return nil, errors.New("the path is empty; name a file")
-	}
-	if os.IsPathSeparator(path[len(path)-1]) { // Abs would drop it, and make a file with the name of the directory
-		return nil, fmt.Errorf("%s names a directory; name a file", path)
-	}
-	path, err := filepath.Abs(path) // the working directory may change
+	path, err := Abs(path)
 	if err != nil {
 		return nil, err
 	}
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		if err := f.create(path, perm, fill); errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("cannot create %s: %w; make its directory first", path, err)
-		} else if err != nil {
-			return nil, fmt.Errorf("cannot create %s: %w", path, err)
+		words := new(T)
+		if fill != nil {
+			fill(words)
+		}
+		data := append(f.header(), unsafe.Slice((*byte)(unsafe.Pointer(words)), unsafe.Sizeof(*words))...)
+		if err := Create(path, perm, data, Publish); err != nil {
+			return nil, err
 		}
 	}
 	file, err := f.mapFile(path)
@@ -93,41 +89,11 @@ func (f *Format[T]) Open(path string, perm fs.FileMode, fill func(*T)) (*File[T]
 	return file, nil
 }
 
-// create writes the file under another name and then publishes it, which fails if another process was quicker.
-func (f *Format[T]) create(path string, perm fs.FileMode, fill func(*T)) error {
-	words := new(T)
-	if fill != nil {
-		fill(words)
-	}
-	temp, err := os.CreateTemp(filepath.Dir(path), ".throttle-*")
-	if failed := new(fs.PathError); errors.As(err, &failed) {
-		return failed.Err // the temporary name would only confuse
-	}
-	defer func() { _ = os.Remove(temp.Name()) }()
-	_, err = temp.Write(append(f.header(), unsafe.Slice((*byte)(unsafe.Pointer(words)), unsafe.Sizeof(*words))...))
-	// Without the Sync, a power cut could leave an empty file under the name.
-	if err := errors.Join(err, temp.Chmod(perm), temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	if err := publish(temp.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	syncDirectory(filepath.Dir(path))
-	return nil
-}
-
-// syncDirectory makes a new name outlast a power cut. Windows needs no such call, and refuses it.
-func syncDirectory(path string) {
-	if dir, err := os.Open(path); err == nil {
-		_, _ = dir.Sync(), dir.Close()
-	}
-}
-
 func (f *Format[T]) mapFile(path string) (*File[T], error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // opening a device could have effects
 		return nil, fmt.Errorf("%s is not a regular file; name a file that does not exist yet", path)
 	}
-	opened, err := openToWrite(path)
+	opened, err := OpenToWrite(path)
 	if err != nil {
 		return nil, err
 	}
@@ -212,15 +178,6 @@ func (f *File[T]) Current(fill func(*T)) (*File[T], error) {
 		return f, err
 	}
 	return current, nil
-}
-
-// Sync returns once the words are on the disk.
-func (f *File[T]) Sync() error {
-	opened, err := openToWrite(f.path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(flushMemory(f.data), opened.Sync(), opened.Close())
 }
 
 // Close unmaps the file, which must not be used afterwards.

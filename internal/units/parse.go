@@ -115,8 +115,16 @@ func ParseSize(s string) (int64, error) {
 	return quantity{name: "size", ifZero: "write at least 1"}.parse(s)
 }
 
+// ParseCount is ParseSize that also takes zero.
+func ParseCount(s string) (int64, error) {
+	return quantity{name: "size", ifZero: "write 0 or more", takesZero: true}.parse(s)
+}
+
 // A quantity is a size, or with per a rate.
-type quantity struct{ name, per, ifZero string }
+type quantity struct {
+	name, per, ifZero string
+	takesZero         bool
+}
 
 func (q quantity) parse(s string) (int64, error) {
 	if len(s) > maxLen {
@@ -160,6 +168,7 @@ func (q quantity) bytes(s string) (int64, error) {
 	value.Mul(value, scale)
 	whole := new(big.Int).Quo(value.Num(), value.Denom())
 	switch {
+	case value.Sign() == 0 && q.takesZero:
 	case value.Sign() == 0:
 		return 0, fmt.Errorf("zero lets nothing through; %s", q.ifZero)
 	case whole.Sign() == 0:

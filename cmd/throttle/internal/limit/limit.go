@@ -5,14 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/quota"
 )
 
-// A Limit is all that holds one direction of a job: its own rate, a total that it shares, and a quota. SetRate and Pause
+// A Limit is all that holds one direction of a job: its own rate, a total that it shares, and quotas. SetRate and Pause
 // are for the job's own -L or rate file, so they never undo what an operator has set for all.
 type Limit struct {
 	throttle.Limiter // the chain of the parts
@@ -20,7 +20,7 @@ type Limit struct {
 	own     ownLimiter    // under a shared total, it has only the ceiling and the job's own pause
 	ceiling throttle.Rate // of --cap
 	shared  *sharedLimit  // or nil
-	volume  *volume       // or nil
+	volumes []*volume
 	refusal atomic.Pointer[error]
 }
 
@@ -39,17 +39,14 @@ func (l *Limit) link() {
 	if l.shared != nil {
 		l.Limiter = throttle.Chain(l.Limiter, l.shared.limiter)
 	}
-	if l.volume != nil {
-		l.Limiter = throttle.Chain(l.Limiter, l.volume.Limiter)
+	for _, v := range l.volumes {
+		l.Limiter = throttle.Chain(l.Limiter, v)
 	}
 }
 
 // Take implements throttle.Limiter.
 func (l *Limit) Take(ctx context.Context, n int) (int, error) {
 	granted, err := l.Limiter.Take(ctx, n)
-	if errors.Is(err, quota.ErrSpent) {
-		l.volume.refused.Store(true)
-	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, fs.ErrClosed) { // the limiters are closed when the job stops
 		refusal := fmt.Errorf("the limit refused a transfer: %w", err)
 		l.refusal.CompareAndSwap(nil, &refusal)
@@ -88,7 +85,9 @@ func (l *Limit) Rate() throttle.Rate { return throttle.StateOf(l).Rate }
 func isPaused(lim throttle.Limiter) bool { return throttle.StateOf(lim).Paused }
 
 // IsPaused reports whether the job is paused by its own limit, for all nodes, or until its quota resets.
-func (l *Limit) IsPaused() bool { return l.rateIsPaused() || l.volume.holdsUp() }
+func (l *Limit) IsPaused() bool { return l.rateIsPaused() || l.waitsForQuota() }
+
+func (l *Limit) waitsForQuota() bool { return slices.ContainsFunc(l.volumes, (*volume).holdsUp) }
 
 func (l *Limit) rateIsPaused() bool {
 	return isPaused(l.own) || l.shared != nil && isPaused(l.shared.limiter)
@@ -102,13 +101,13 @@ func (l *Limit) Stats() throttle.Stats {
 		stats = l.shared.limiter.Stats()
 		stats.Waiting += waiting
 	}
-	if l.volume.holdsUp() {
+	if l.waitsForQuota() {
 		stats.Waiting++
 	}
 	return stats
 }
 
-// leaveTimeout is how long the end of the program may wait for Redis.
+// leaveTimeout is how long the end of the program may wait for Redis, or for the file of a quota.
 const leaveTimeout = 2 * time.Second
 
 // Leave gives back what the limits hold of a shared total or of a quota. They must not be used afterwards.
@@ -116,9 +115,8 @@ func Leave(limits ...*Limit) {
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
 	for _, l := range limits {
-		if l.volume != nil {
-			l.volume.report() // a short job may end between two reports
-			_ = l.volume.Close()
+		for _, v := range l.volumes {
+			v.leave(ctx)
 		}
 		if l.shared != nil {
 			_ = l.shared.leave(ctx) // if that fails, its share expires

@@ -43,6 +43,7 @@ type quotaReport struct {
 	Allowed int64     `json:"allowed"`
 	Left    int64     `json:"left"`
 	Resets  time.Time `json:"resets,omitzero"`
+	Plan    string    `json:"plan,omitempty"`
 }
 
 func (r *report) add(direction string, s sharedState) {
@@ -135,5 +136,9 @@ func (q *quotaReport) String() string {
 	if q.Resets.IsZero() {
 		return fmt.Sprintf("0B of %s used, %[1]s left; nothing has moved in the present period", describeSize(q.Allowed))
 	}
-	return describeUsage(quota.Usage{Used: q.Used, Allowed: q.Allowed, Resets: q.Resets})
+	text := describeUsage(quota.Usage{Used: q.Used, Allowed: q.Allowed, Resets: q.Resets})
+	if q.Plan != "" {
+		text += "; the plan is " + q.Plan
+	}
+	return text
 }

@@ -19,7 +19,7 @@ import (
 
 const setHelp = `Usage: throttle set --share FILE [RATE|pause|resume|reset]
        throttle set --redis URL --key NAME [RATE|pause|resume|reset]
-       throttle set --quota-file FILE
+       throttle set --quota-file FILE [--used SIZE] [--quota PLAN]
 
 Changes a shared limit for every job that uses it, within a second. A rate
 overrides their -L, also after they restart, until reset. That also removes the
@@ -34,14 +34,15 @@ proxies send, and one for what those receive. The change is for both, unless
 Examples:
   throttle set --share ~/uplink 5MB
   throttle set --share ~/uplink --quota-file ~/isp.quota --json
+  throttle set --quota-file ~/isp.quota --used 310GB
   throttle set --redis localhost --key uplink 50MB/s
   throttle set --redis localhost --key uplink reset
 `
 
 // SetMode is throttle set, which changes a limit that is shared through a file or Redis.
 type SetMode struct {
-	flags            *pflag.FlagSet
-	share, quotaFile string
+	flags                        *pflag.FlagSet
+	share, quotaFile, plan, used string
 	redisFlags
 	up, down, json bool
 }
@@ -52,6 +53,8 @@ func (m *SetMode) Define(flags *pflag.FlagSet) string {
 	flags.StringVar(&m.share, "share", "", "the `file` of the shared limit")
 	m.defineRedis(flags)
 	flags.StringVar(&m.quotaFile, "quota-file", "", "show what is used and left of the quota in this `file`, and when it resets")
+	flags.StringVar(&m.used, "used", "", "correct the quota's count to this `size`, or to 0")
+	flags.StringVar(&m.plan, "quota", "", "change the quota's `plan` for all jobs, such as to 1TB/month; the count stays")
 	flags.BoolVar(&m.up, up, false, "change only copies and what the clients of proxies send")
 	flags.BoolVar(&m.down, down, false, "change only what the clients of proxies receive")
 	flags.BoolVar(&m.json, "json", false, "print the state as JSON")
@@ -69,12 +72,14 @@ func (m *SetMode) Run(args []string) error {
 	}
 	hasKey := m.flags.Changed("redis") || m.flags.Changed("key")
 	if m.flags.Changed("quota-file") && !hasKey && !m.flags.Changed("share") && (change != nil || m.up || m.down) {
-		return errors.New("--quota-file only shows the count, and a value is for --share or --redis; " +
-			"to change the plan, restart the jobs with a new --quota")
+		return errors.New("a value is for --share or --redis; to change a quota, give --used SIZE or --quota PLAN")
+	}
+	if !m.flags.Changed("quota-file") && (m.flags.Changed("used") || m.flags.Changed("quota")) {
+		return errors.New("--used and --quota need the --quota-file to change")
 	}
 	var r report
 	if m.flags.Changed("quota-file") { // first, so that a mistake in it changes nothing
-		if r.Quota, err = readQuota(m.quotaFile); err != nil {
+		if r.Quota, err = m.changeQuota(); err != nil {
 			return err
 		}
 	}

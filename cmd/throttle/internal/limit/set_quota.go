@@ -1,28 +1,44 @@
 package limit
 
 import (
+	"errors"
 	"fmt"
 	"os"
-	"time"
 
-	"github.com/throttle/throttle/internal/statefile"
+	"github.com/throttle/throttle/cmd/throttle/internal/console"
+	"github.com/throttle/throttle/internal/units"
 	"github.com/throttle/throttle/quota"
 )
 
-// readQuota has no plan, so it returns what the file holds.
-func readQuota(path string) (*quotaReport, error) {
-	if _, err := os.Stat(path); err != nil {
-		return nil, fmt.Errorf("--quota-file: %w", err)
+// changeQuota applies --quota and --used, and returns the state that results.
+func (m *SetMode) changeQuota() (*quotaReport, error) {
+	var plan quota.Plan
+	var used int64
+	var err error
+	if m.flags.Changed("quota") {
+		if plan, err = quota.Parse(m.plan); err != nil {
+			return nil, fmt.Errorf("--quota: %w", errors.Unwrap(err))
+		}
 	}
-	file, err := statefile.LedgerFormat.Open(path, 0o600, (*statefile.Ledger).Init)
+	if m.flags.Changed("used") {
+		if used, err = units.ParseCount(m.used); err != nil {
+			return nil, fmt.Errorf("--used: %w", err)
+		}
+	}
+	_, missing := os.Stat(m.quotaFile)
+	lim, err := openQuota(m.quotaFile, plan)
 	if err != nil {
-		return nil, fmt.Errorf("--quota-file: %w", err)
+		return nil, err
 	}
-	defer file.Close()
-	var u quota.Usage
-	err = file.Use(func(l *statefile.Ledger) {
-		p := l.Read(time.Now(), func(time.Time) time.Time { return time.Time{} })
-		u = quota.Usage{Used: p.Used, Allowed: l.Allowed(), Resets: p.End}
-	})
-	return &quotaReport{Used: u.Used, Allowed: u.Allowed, Left: max(0, u.Allowed-u.Used), Resets: u.Resets}, err
+	defer func() { _ = lim.Close() }()
+	if missing != nil {
+		console.Warn(fmt.Errorf("%s is a new file, which no job uses yet; check its spelling, unless they have yet to start", m.quotaFile))
+	}
+	if m.flags.Changed("used") {
+		if err := lim.SetUsed(used); err != nil {
+			return nil, fmt.Errorf("--used: %w", errors.Unwrap(err))
+		}
+	}
+	u, err := lim.Usage()
+	return &quotaReport{Used: u.Used, Allowed: u.Allowed, Left: max(0, u.Allowed-u.Used), Resets: u.Resets, Plan: u.Plan.String()}, err
 }

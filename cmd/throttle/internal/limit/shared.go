@@ -72,7 +72,7 @@ func (s *sharedLimit) watch(l *Limit) {
 			switch {
 			case l.rateIsPaused():
 				s.announce("paused")
-			case l.volume.holdsUp():
+			case l.waitsForQuota():
 				s.announce("quota")
 			default:
 				s.announce("idle")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
@@ -16,6 +17,7 @@ const (
 	copying = "limit"
 	up      = "up"
 	down    = "down"
+	both    = "both"
 )
 
 // StartCopy starts the one limit of a copy.
@@ -46,6 +48,7 @@ func (t Totals) ForStreams() (up, down throttle.Limiter) {
 func (f *Flags) DefineTotals() {
 	f.flags.String(up, "", "the `limit` for what clients send, in place of -L")
 	f.flags.String(down, "", "the `limit` for what they receive, in place of -L")
+	f.flags.StringArrayVar(&f.quota.counts, "quota-counts", nil, "the `direction` that a quota counts: up, down or both (the default)")
 	f.flags.BoolVar(&f.wantsNice, "nice", false, "give way to other traffic on the link, with the limit as the ceiling")
 }
 
@@ -90,7 +93,7 @@ type part struct {
 // start makes the limits, and has each follow its plan for as long as the program runs.
 func (f *Flags) start(isCopy bool, parts ...part) (map[string]*Limit, error) {
 	// The quota comes first, so that a job with a mistake in it changes no shared rate.
-	v, err := f.openVolume(isCopy)
+	volumes, err := f.openVolumes(isCopy)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +101,7 @@ func (f *Flags) start(isCopy bool, parts ...part) (map[string]*Limit, error) {
 	for _, p := range parts {
 		set := limitSet{p.names, limits, f.announcer}
 		for _, name := range p.names {
-			l := &Limit{volume: v}
+			l := &Limit{volumes: slices.DeleteFunc(slices.Clone(volumes), func(v *volume) bool { return v.counts != both && v.counts != name })}
 			if err := f.makeParts(l, name, p.plan); err != nil {
 				return nil, err
 			}

@@ -92,13 +92,13 @@ var refusedFlags = []struct{ letter, name, instead string }{
 	{"U", "store-and-forward", "copy to a file first, and then from that"},
 }
 
-// SetFlag is pflag's own way to set a flag, except that it explains the ones that are refused. Only a flag with one of pv's
-// letters may get a second value, which wins. For any other, that would drop a limit or an address in silence.
+// SetFlag is pflag's own way to set a flag, except that it explains the ones that are refused. A list keeps all its values,
+// and for a flag with one of pv's letters the last wins. For any other, that would drop a limit or an address in silence.
 func SetFlag(flags *pflag.FlagSet, flag *pflag.Flag, value string) error {
 	if instead := flag.Annotations[insteadNote]; instead != nil {
 		return fmt.Errorf("pv's -%s (--%s) is not supported: %s", flag.Shorthand, flag.Name, instead[0])
 	}
-	if flag.Changed && flag.Shorthand == "" && flag.NoOptDefVal == "" {
+	if flag.Changed && flag.Shorthand == "" && flag.NoOptDefVal == "" && flag.Value.Type() != "stringArray" {
 		return fmt.Errorf("--%s is given twice, and only one can apply", flag.Name)
 	}
 	return flags.Set(flag.Name, value)
