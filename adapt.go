@@ -93,7 +93,7 @@ func (a *adapter[L, R]) Take(ctx context.Context, n int) (int, error) {
 			continue
 		}
 		state := a.State()
-		size := int(min(int64(n), max(state.Chunk, min(interrupt.CallerOf(ctx).Least, state.Most))))
+		size := int(min(int64(n), max(state.Chunk, min(int64(interrupt.CallerOf(ctx).Least), state.Most))))
 		var room [1]R
 		parts, wait, ok := a.reserve(room[:0], size)
 		var err error

@@ -75,7 +75,7 @@ func (c *chain) firstContext(ctx context.Context, n int) context.Context {
 	if int64(n) <= saved {
 		return ctx
 	}
-	least := min(int64(n), interrupt.CallerOf(ctx).Least)
+	least := min(int64(n), int64(interrupt.CallerOf(ctx).Least))
 	if least <= saved || least <= savedChunks*callsize.Chunk(c.rest.State().CallerRate, least) {
 		return ctx
 	}

@@ -17,12 +17,12 @@ import (
 // Concurrent calls of one stream may miscount a little, which changes only their order.
 type credit struct {
 	spent atomic.Int64
-	since atomic.Int64 // when the last payment began or ended, in Unix nanoseconds
+	since atomic.Int64 // the clock.Monotonic at which the last payment began or ended
 }
 
 // lap returns the time since its last call.
 func (c *credit) lap() time.Duration {
-	now := clock.Now().UnixNano()
+	now := int64(clock.Monotonic())
 	return time.Duration(max(0, now-c.since.Swap(now)))
 }
 
@@ -36,7 +36,7 @@ func (s *side) beginPayment(n int) {
 	if spent > callsize.Credit {
 		s.canceler.SetRank(0)
 	} else {
-		s.canceler.SetRank(1 + spent)
+		s.canceler.SetRank(1 + int32(spent))
 	}
 }
 

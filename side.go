@@ -33,14 +33,16 @@ type side struct {
 	// function call would be a good part of a small write.
 	counter *facts.Counter
 
-	lim      facts.Known
-	canceler interrupt.Canceler // ends its waits
+	// What a waiting call reads comes first. With thousands of streams, each further cache line is a miss.
+	lim    facts.Known
+	credit credit
+	shaper *sys.Shaper // of the wrapped stream, or nil
 	traits
+	canceler interrupt.Canceler // ends its waits
+
 	minChunk int
 	timing   timing
-	credit   credit
 	shaping  bool
-	shaper   *sys.Shaper // of the wrapped stream, or nil
 
 	awaitingRoom atomic.Int32 // how many writes are in awaitRoom
 }

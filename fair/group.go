@@ -140,7 +140,7 @@ func (g *Group) take(ctx context.Context, s *Share, n int64) (int64, error) {
 		}
 		parent = g.parent.State()
 	}
-	least := interrupt.CallerOf(ctx).Least
+	least := int64(interrupt.CallerOf(ctx).Least)
 
 	g.mu.Lock()
 	g.setParentState(parent)
@@ -255,8 +255,8 @@ func (g *Group) resign(s *Share) {
 func (g *Group) fetch(ctx context.Context) error {
 	start := clock.Now()
 	n, least := g.scheduler.need()
-	if caller := interrupt.CallerOf(ctx); caller.Rank > 0 || caller.Least < least { // the bytes are for all who wait
-		ctx = interrupt.WithCaller(ctx, interrupt.Caller{Least: least, PayLater: caller.PayLater})
+	if caller := interrupt.CallerOf(ctx); caller.Rank > 0 || int64(caller.Least) < least { // the bytes are for all who wait
+		ctx = interrupt.WithCaller(ctx, interrupt.Caller{Least: int32(least), PayLater: caller.PayLater})
 	}
 	granted, waited, parent, err := g.askParent(ctx, int(n), start)
 	if err != nil {

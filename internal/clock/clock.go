@@ -24,6 +24,11 @@ func Now() time.Time { return time.Now() }
 // Since returns the time elapsed since t. It reads only the monotonic clock, which makes it cheaper than Now.
 func Since(t time.Time) time.Duration { return time.Since(t) }
 
+var start = time.Now()
+
+// Monotonic returns a time from an arbitrary start, for measuring durations. It is as cheap as Since.
+func Monotonic() time.Duration { return time.Since(start) }
+
 // Sleep waits for d, or returns the error of ctx if that ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
 	if d <= 0 {

@@ -2,6 +2,7 @@ package interrupt
 
 import (
 	"context"
+	"math"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -14,9 +15,9 @@ import (
 // passed is moved, or when it is reopened.
 type Canceler struct {
 	current atomic.Pointer[Context]
+	least   int32
+	rank    atomic.Int32
 	user    context.Context
-	least   int
-	rank    atomic.Int64
 
 	mu       sync.Mutex
 	deadline time.Time
@@ -27,13 +28,13 @@ type Canceler struct {
 
 // Init prepares s to follow the user's context. [CallerOf] reports least for its contexts.
 func (s *Canceler) Init(user context.Context, least int) {
-	s.user, s.least = user, least
+	s.user, s.least = user, int32(min(least, math.MaxInt32))
 	s.rank.Store(1)
 	s.current.Store(newContext(s))
 }
 
 // SetRank changes what [CallerOf] reports.
-func (s *Canceler) SetRank(rank int64) {
+func (s *Canceler) SetRank(rank int32) {
 	if s.rank.Load() != rank {
 		s.rank.Store(rank)
 	}

@@ -115,7 +115,7 @@ func (q *Queue) idleChunk() int64 {
 // size of its caller if that is more.
 func (q *Queue) serve(c *claim, chunk int64, crowded bool) (wait time.Duration) {
 	var n int64
-	least := min(c.left, max(chunk, min(c.Least, int64(q.rate))))
+	least := min(c.left, max(chunk, min(int64(c.Least), int64(q.rate))))
 	switch {
 	case c.whole || least == 0 || least <= q.fullChunk && q.collected == 0:
 		n, wait = q.budget.Grant(Request{N: c.left, Chunk: least, Whole: c.whole, Crowded: crowded})

@@ -21,13 +21,13 @@ type claim struct {
 type waiter struct {
 	claim
 	prev, next *waiter
+	ready      interrupt.Signal // notified once served
 	since      time.Duration
 	asked      int64 // the request, up to the largest chunk
 	debt       int64 // charged after this waiter came and before the next did
 	served     bool
 	arrival    int64
-	index      int              // in the line's ranked, if it has a rank
-	ready      interrupt.Signal // notified once served
+	index      int // in the line's ranked, if it has a rank
 }
 
 // A line holds waiters in order of arrival. Charges stand in it too, carried by the waiter ahead of them: if they
