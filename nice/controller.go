@@ -6,8 +6,13 @@ import (
 	"time"
 )
 
-// silentTime is how long a queue is taken to last without any sample.
-const silentTime = time.Second
+const (
+	// tick is how often delays are collected, and the shortest step.
+	tick    = 50 * time.Millisecond
+	minStep = tick
+	// silentTime is how long a queue is taken to last without any sample.
+	silentTime = time.Second
+)
 
 // A sample is what one connection tells about the time since its last sample.
 type sample struct {
@@ -25,39 +30,52 @@ type controller struct {
 	since    time.Duration // the time of the last step
 	granted  int64         // by the limiter until then
 	previous step
+	sent     sendLog
 
-	own      path // of the caller's samples
+	// What has come since the last step.
+	paths              []*path
+	delivered          int64
+	watched, receiving bool
+
+	own      path // of the caller's delays
 	observed bool
-	least    time.Duration // of those since the last step
+	least    time.Duration // of those since the last tick
 }
 
-// observe records a delay of the caller's. Of several in one step the least counts, since noise only adds to a delay.
+// observe records a delay of the caller's. Of several in one tick the least counts, since noise only adds to a delay.
 func (c *controller) observe(delay time.Duration) {
 	if !c.observed || delay < c.least {
 		c.observed, c.least = true, delay
 	}
 }
 
-// step applies the law if there is any sample, and returns how long to wait until the next step.
-func (c *controller) step(now time.Duration, granted int64, samples []sample) time.Duration {
-	fromKernel := len(samples) > 0
+// tick takes the samples of one tick, and applies the law if a step has passed.
+func (c *controller) tick(now time.Duration, granted int64, samples []sample) {
+	c.sent.add(now, granted)
+	c.watched = c.watched || len(samples) > 0
 	if c.observed {
 		samples, c.observed = append(samples, sample{path: &c.own, delay: c.least}), false
 	}
-	elapsed := (now - c.since).Seconds()
-	s := step{elapsed: now - c.since, granted: float64(granted-c.granted) / elapsed}
+	for _, x := range samples {
+		if x.path.add(x.delay); x.path.fresh == 1 {
+			c.paths = append(c.paths, x.path)
+		}
+		c.delivered, c.receiving = c.delivered+x.delivered, c.receiving || x.receiving
+	}
+	s := step{elapsed: now - c.since, granted: float64(granted-c.granted) / (now - c.since).Seconds()}
 	switch {
-	case len(samples) > 0:
-		c.summarise(&s, now, samples, fromKernel)
+	case s.elapsed < c.previous.length-tick/2:
+		return
+	case len(c.paths) > 0:
+		c.summarise(&s, now)
 	case c.readsFromBuffer(s.elapsed):
-		s.length, s.receiving = c.previous.length, true
-		s.delivered = s.granted
+		s.length, s.receiving, s.delivered = c.previous.length, true, s.granted
 	default:
-		return minStep
+		return
 	}
 	c.law.apply(s)
 	c.since, c.granted, c.previous = now, granted, s
-	return s.length
+	c.paths, c.delivered, c.watched, c.receiving = nil, 0, false, false
 }
 
 // readsFromBuffer reports whether a step without a sample should count as one without a queue. A reader that gets bytes
@@ -66,51 +84,32 @@ func (c *controller) readsFromBuffer(silence time.Duration) bool {
 	return c.previous.receiving && (!c.law.draining || silence >= silentTime)
 }
 
-// targetOf returns the target for a path. The caller's own delays may have a constant error, so their base tells nothing.
-func (c *controller) targetOf(p *path) time.Duration {
-	if p == &c.own {
-		return cmp.Or(c.target, defaultTarget)
+// summarise fills in what the samples tell about a step. It goes by the path of the median sample.
+func (c *controller) summarise(s *step, now time.Duration) {
+	type measured struct {
+		queueing
+		length    time.Duration
+		roundTrip float64
 	}
-	return cmp.Or(c.target, p.target())
-}
-
-// mostlyLossy reports whether the hosts with a loss have at least half of the bytes. A loss at fewer is on their own
-// paths, and must not slow the others.
-func mostlyLossy(samples []sample) bool {
-	lossy := map[*path]bool{}
-	for _, x := range samples {
-		lossy[x.path] = lossy[x.path] || x.loss
-	}
-	var ofLossy, all int64
-	for _, x := range samples {
-		if all += x.delivered; lossy[x.path] {
-			ofLossy += x.delivered
+	var all []measured
+	for _, p := range c.paths {
+		samples, target := p.fresh, c.target
+		if p == &c.own { // those may have a constant error, so a low base delay is no sign of a short path
+			target = cmp.Or(target, defaultTarget)
 		}
+		m := measured{p.measure(now, target), max(tick, p.roundTrip()), p.roundTrip().Seconds()}
+		all = append(all, slices.Repeat([]measured{m}, samples)...)
 	}
-	return ofLossy > 0 && 2*ofLossy >= all
-}
+	slices.SortFunc(all, func(a, b measured) int { return cmp.Compare(a.delay-a.threshold, b.delay-b.threshold) })
+	middle := all[len(all)/2] // of two, the one with the queue
+	s.queueing, s.length, s.receiving = middle.queueing, middle.length, c.receiving
 
-// summarise fills in what the samples tell about a step.
-func (c *controller) summarise(s *step, now time.Duration, samples []sample, fromKernel bool) {
 	elapsed := s.elapsed.Seconds()
-	for i := range samples {
-		x := &samples[i]
-		x.delay = x.path.queueing(x.delay, now, c.targetOf(x.path))
-		s.delivered += float64(x.delivered) / elapsed
-		s.receiving = s.receiving || x.receiving
-	}
-	s.loss = mostlyLossy(samples)
-	slices.SortFunc(samples, func(a, b sample) int { return cmp.Compare(a.delay, b.delay) })
-	median := samples[len(samples)/2] // of two, the one with the queue
-	s.queueing, s.target, s.length = median.delay, c.targetOf(median.path), minStep
-	if fromKernel {
+	if c.watched {
 		// The kernel's count lacks the connections that have just closed, and any that are not watched.
-		s.delivered = max(s.delivered, s.granted/2)
+		s.delivered = max(float64(c.delivered)/elapsed, s.granted/2)
 	} else {
-		// A queue that grows by a tenth of the elapsed time was sent a tenth more than the link carried.
-		s.delivered = c.previous.granted / max(0.5, 1+(s.queueing-c.previous.queueing).Seconds()/elapsed)
-	}
-	if median.path != &c.own {
-		s.length = max(minStep, median.path.base)
+		// A delay that comes now is of a packet that was sent one round trip ago, and all before that has been delivered.
+		s.delivered = max(0, c.sent.before(now, middle.roundTrip+s.delay)-c.sent.before(c.since, middle.roundTrip+c.previous.delay)) / elapsed
 	}
 }

@@ -6,25 +6,24 @@
 //
 // # The algorithm
 //
-// This is delay-based congestion control after LEDBAT (RFC 6817). The base delay of a path is the least that was seen
-// on it, and what a sample has beyond that is queueing delay. Every 50 ms, or every round trip of a watched
-// connection if that is longer:
+// This is delay-based congestion control after LEDBAT (RFC 6817). Delays are collected every 50 ms, and a step lasts for
+// that or for a round trip, whichever is longer. The base delay of a path is the lowest median that was seen on it, and what
+// the median of a step has beyond that is queueing delay.
 //
-//   - If the queueing delay is above the target, the rate is set below what the link has just delivered, by as much as
-//     empties the queue in three such steps. Beside a flow that keeps the queue full, this repeats down to the floor.
-//   - Once the queue is empty, the rate returns to 97% of what was last delivered, or to 88% at a receiver.
-//   - It rests there for up to twelve steps, and then grows, slowly at first and then faster, as CUBIC's window does
-//     after its plateau. If it has fallen far, it grows fast at once.
+//   - If the queueing delay is above the threshold, the rate is set below what the link has just delivered, by as much as
+//     empties the queue in two steps. Beside a flow that keeps the queue full, this repeats down to the floor.
+//   - Once the queue is empty, the rate returns to what was last delivered, or to 88% of that at a receiver.
+//   - It rests there for eight steps, and then grows, slowly at first and then faster, as CUBIC's window does after its
+//     plateau.
 //
 // # Departures from LEDBAT
 //
-//   - It steers a rate above TCP, and not a window inside it. So it also works at the receiver.
+//   - It steers a rate above TCP, and not a window inside it. So it also works at the receiver, and leaves losses to TCP.
 //   - It uses round trips, and not one-way delays. A queue in the other direction counts too.
-//   - The target is 10 ms and not 100, and less on a short path. It is a threshold: LEDBAT keeps the queue at its target,
-//     and this law empties it. So a second such flow measures the true base delay.
+//   - The threshold is 10 ms and not 100, less on a short path, and more by the noise that it measures. LEDBAT keeps the
+//     queue at its target, and this law empties it. So a second such flow measures the true base delay.
 //   - The decrease is multiplicative, as in LEDBAT++, and the increase accelerates in place of being linear.
-//   - A loss lowers the rate by 30%, and not by half. It counts if the hosts with a loss have half of the traffic.
-//   - A base delay does not expire after ten minutes. It is raised when the delay has stayed level for three seconds
-//     of cuts, which is how a longer route looks, or for twelve if the rise is one that BBR's queue could explain.
+//   - A base delay does not expire after ten minutes. It is raised when the delay has stayed level for sixty steps of cuts,
+//     which is how a longer route looks, and for at least twelve seconds if BBR's queue could explain the rise.
 //   - With several connections it goes by their median, each against the base delay of its host.
 package nice

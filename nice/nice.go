@@ -28,7 +28,7 @@ var errNotMade = errors.New("nice: a nil or zero limiter limits nothing and cann
 type Limiter struct {
 	bucket *bucket.Limiter
 	start  time.Time
-	due    atomic.Int64 // the time since start at which the next step ends
+	due    atomic.Int64 // the time since start at which the next tick ends
 
 	mu         sync.Mutex
 	ceiling    throttle.Rate
@@ -65,9 +65,9 @@ func (l *Limiter) inner() *bucket.Limiter {
 	return l.bucket
 }
 
-// Observe reports a delay that the caller has measured across the link, such as the round trip of a ping. A constant
-// error does no harm, so it may be a one-way delay between two clocks that disagree. Call it for one path only, and at
-// least ten times a second: the rate takes no more than one step for each call.
+// Observe reports a delay that the caller has measured across the link, such as the round trip of a ping. It may also be a
+// one-way delay between two clocks that disagree, but the steps then do not follow the length of the path. Call it for one
+// path only, and at least ten times a second: the rate takes no more than one step for each call.
 func (l *Limiter) Observe(delay time.Duration) {
 	if l.inner() == nil {
 		return
@@ -84,7 +84,7 @@ func (l *Limiter) beginSteering() {
 	if !l.steering {
 		now := clock.Since(l.start)
 		l.steering, l.controller.since, l.controller.granted = true, now, l.bucket.Stats().Bytes
-		l.due.Store(int64(now + minStep))
+		l.due.Store(int64(now + tick))
 		l.applyRate()
 	}
 }
@@ -101,8 +101,8 @@ func (l *Limiter) stepIfDue() {
 	if int64(now) < l.due.Load() {
 		return
 	}
-	length := l.controller.step(now, l.bucket.Stats().Bytes, l.watched.read())
-	l.due.Store(int64(now + max(length, l.watched.leastStep())))
+	l.controller.tick(now, l.bucket.Stats().Bytes, l.watched.read())
+	l.due.Store(int64(now + max(tick, l.watched.leastStep())))
 	l.applyRate()
 }
 

@@ -18,7 +18,7 @@ type settings struct {
 }
 
 // WithTarget sets the queueing delay above which the rate falls. The default is 10 ms, and down to 3 ms for a watched
-// connection whose round trip is under 20 ms. Raise it on a link whose delay varies by more than that when it is idle.
+// connection whose round trip is under 20 ms. The noise of the path is measured and added, so few programs need this.
 func WithTarget(queueing time.Duration) Option {
 	return func(s *settings) error {
 		if queueing <= 0 {

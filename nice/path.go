@@ -1,56 +1,113 @@
 package nice
 
-import "time"
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+)
 
 const (
-	defaultTarget = 10 * time.Millisecond
-	// leastTarget is above the noise of a receiver's round trips, which the kernel measures in whole milliseconds.
-	leastTarget = 3 * time.Millisecond
-	// levelTime is how long a delay has to stay level to count as a longer route. The queue of a flow that backs off at
+	// history is how many delays a path keeps, from which it measures its noise.
+	history = 64
+	// baseSamples is the least number of delays whose median can become the base delay, so that no single one does.
+	baseSamples = 5
+	// longestPath tells a round trip from a delay between two clocks that disagree.
+	longestPath = 2 * time.Second
+
+	// The threshold is half of the base delay within these bounds, plus the noise. BBR queues no more than one base delay,
+	// so on a short path it would never reach a fixed threshold, and would itself give way.
+	leastTarget, defaultTarget = 3 * time.Millisecond, 10 * time.Millisecond
+	// noiseFactor is how many standard errors a median may be off. The base delay is the lowest of many, so it is off too.
+	noiseFactor = 3
+
+	// levelSteps is how long a delay has to stay level to count as a longer route. The queue of a flow that backs off at
 	// a loss rises and falls within that time.
-	levelTime = 3 * time.Second
+	levelSteps = 60
 	// BBR keeps a level queue of one base delay plus a few packets, for which bbrMargin allows, and empties it every ten
 	// seconds. So a rise of that size has to last for bbrLevelTime.
 	bbrMargin, bbrLevelTime = 15 * time.Millisecond, 12 * time.Second
 )
 
-// A path holds the base delay of one host, or of the caller's own samples. It has no clock, socket or lock.
+// A path turns the delays to one host, or the caller's own, into a queueing delay. Delays are in seconds, since the
+// difference of two absurd ones could overflow a Duration. It has no clock, socket or lock.
 type path struct {
-	known bool
-	base  time.Duration
+	delays []float64 // the latest is last
+	fresh  int       // how many came since the last step
+	known  bool
+	base   float64 // the lowest median
 
-	// The delay has been from low to high since levelSince, and above the target.
-	low, high, levelSince time.Duration
+	// The delay has been from low to high since levelSince, and above the threshold.
+	low, high  float64
+	levelSince time.Duration
 }
 
-// note lowers the base delay to one that was seen.
-func (p *path) note(delay time.Duration) {
-	if !p.known || delay < p.base {
-		p.known, p.base = true, delay
+func (p *path) note(time.Duration) {}
+
+func (p *path) add(delay time.Duration) {
+	if len(p.delays) == history {
+		p.delays = slices.Delete(p.delays, 0, 1)
 	}
+	p.delays, p.fresh = append(p.delays, delay.Seconds()), p.fresh+1
 }
 
-// queueing returns how much of a delay is spent in queues. The time now may count from any moment.
-func (p *path) queueing(delay, now, target time.Duration) time.Duration {
-	p.note(delay)
-	p.low, p.high = min(p.low, delay), max(p.high, delay)
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+func (p *path) latest(n int) float64 { return median(p.delays[max(0, len(p.delays)-n):]) }
+
+// noise returns the standard deviation of one delay. It goes by second differences, which a queue that grows or drains at a
+// steady pace does not change, and by their median, which a few outliers do not.
+func (p *path) noise() float64 {
+	const medianOfNormal = 0.6745 * 2.449 // of the size of a second difference, in standard deviations
+	differences := []float64{0}
+	for i := 2; i < len(p.delays); i++ {
+		differences = append(differences, math.Abs(p.delays[i]-2*p.delays[i-1]+p.delays[i-2]))
+	}
+	return median(differences) / medianOfNormal
+}
+
+// roundTrip returns the base delay, or zero if that is no round trip.
+func (p *path) roundTrip() time.Duration {
+	if p.base < 0 || p.base > longestPath.Seconds() {
+		return 0
+	}
+	return time.Duration(p.base * float64(time.Second))
+}
+
+// A queueing is what a path has measured in one step, in seconds.
+type queueing struct{ delay, threshold float64 }
+
+// measure ends a step. A target of zero is that of the path. The time now may count from any moment.
+func (p *path) measure(now, target time.Duration) queueing {
+	n, forBase := min(p.fresh, history), min(max(p.fresh, baseSamples), history)
+	delay, lowest := p.latest(n), p.latest(forBase)
+	if !p.known || lowest < p.base {
+		p.base = lowest
+	}
+	p.known, p.fresh = len(p.delays) >= baseSamples, 0
+
+	noise := p.noise()
+	baseError := noiseFactor * noise / math.Sqrt(float64(forBase))
+	threshold := cmp.Or(target, min(max(p.roundTrip()/2, leastTarget), defaultTarget)).Seconds() +
+		noiseFactor*noise/math.Sqrt(float64(n))
+	p.low, p.high = min(p.low, lowest), max(p.high, lowest)
 	switch {
-	case delay-p.base <= target || p.high-p.low > max(target, defaultTarget):
-		p.low, p.high, p.levelSince = delay, delay, now
+	case lowest-p.base-baseError <= threshold || p.high-p.low > leastTarget.Seconds()+baseError:
+		p.low, p.high, p.levelSince = lowest, lowest, now
 	case now-p.levelSince >= p.timeToAccept():
 		p.base = p.low
 	}
-	return delay - p.base
+	return queueing{delay - p.base - baseError, threshold}
 }
 
 // timeToAccept returns how long the present level has to last to become the base delay.
 func (p *path) timeToAccept() time.Duration {
-	if p.low-p.base <= p.base+bbrMargin {
-		return bbrLevelTime
+	level := levelSteps * max(tick, p.roundTrip())
+	if p.low-p.base <= (p.roundTrip() + bbrMargin).Seconds() {
+		return max(level, bbrLevelTime)
 	}
-	return levelTime
+	return level
 }
-
-// target returns the default for the path. BBR queues no more than one base delay, so on a short path it would never
-// reach a target of 10 ms, and would itself give way.
-func (p *path) target() time.Duration { return min(max(p.base/2, leastTarget), defaultTarget) }
