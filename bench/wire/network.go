@@ -27,11 +27,16 @@ type route struct {
 	queue     time.Duration // how much of the link's rate the bottleneck holds
 	jitter    time.Duration // the most that is added to the round trip at random
 	ipv6      bool
+
+	noTimestamps bool // the hosts do not agree on that TCP option
 }
 
 // payloadRate returns the TCP payload that the bottleneck carries in full frames.
 func (r route) payloadRate() throttle.Rate {
-	const tcpIPHeaders = 52
+	tcpIPHeaders := throttle.Rate(52)
+	if r.noTimestamps {
+		tcpIPHeaders = 40
+	}
 	return r.link * (mtu - tcpIPHeaders) / (mtu + ethernetHeader)
 }
 
@@ -60,6 +65,9 @@ func newNetwork(r route) *network {
 		router:   testkit.Must(newNamespace()),
 	}
 	n.setSysctls(r.ipv6)
+	if r.noTimestamps {
+		n.sender.sysctl("ipv4/tcp_timestamps", "0") // a connection has them only if both ends do, also over IPv6
+	}
 	n.delay = newDelayLine(n.router, cmp.Or(r.roundTrip, usualRoundTrip), r.jitter)
 
 	for device, h := range map[string]host{fromSender: n.sender, toReceiver: n.receiver} {
