@@ -24,7 +24,8 @@ func WithShaping() Option { return func(s *settings) { s.shaping = true } }
 //
 //   - on systems other than Linux, and on streams other than plain TCP;
 //   - if a wrapper hides the socket, as struct{ net.Conn } does. Give it a method NetConn() net.Conn;
-//   - for reads, before Linux 5.14, and while the window is or has to be above net.core.rmem_max.
+//   - for reads, before Linux 5.14, and while the window is or has to be above net.core.rmem_max;
+//   - for reads without TCP timestamps, before Linux 6.2.
 //
 // It speaks of this socket alone. If the peer is a proxy, that proxy's other connection is not shaped.
 func (t *ThrottledConn) Shaped() (read, write bool) { return t.in.Shaped(), t.out.Shaped() }

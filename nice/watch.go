@@ -21,14 +21,18 @@ const (
 	spareHosts = 1000
 )
 
-// WatchWrites makes the limiter follow the round trips and retransmissions of what is sent on c, until c is closed. It
+var errUntimed = fmt.Errorf("nice: the connection has no TCP timestamps, without which the round trip of reads is unknown before Linux 6.2: %w",
+	errors.ErrUnsupported)
+
+// WatchWrites makes the limiter follow the round trips of what is sent on c, until c is closed. It
 // limits nothing by itself: wrap c too, before or after this call.
 //
 // The connection must be TCP, or wrap it and have a method NetConn, as a tls.Conn and a [throttle.ThrottledConn] do.
 // For any other, and on systems other than Linux, the error is [errors.ErrUnsupported]; use [Limiter.Observe] there.
 func (l *Limiter) WatchWrites(c net.Conn) error { return l.watch(c, (*watch).sent) }
 
-// WatchReads is [Limiter.WatchWrites] for what is received on c.
+// WatchReads is [Limiter.WatchWrites] for what is received on c. Before Linux 6.2, the error is also
+// [errors.ErrUnsupported] if the connection has no TCP timestamps. Its writes can still be watched.
 func (l *Limiter) WatchReads(c net.Conn) error { return l.watch(c, (*watch).received) }
 
 func (l *Limiter) watch(c net.Conn, sample sampler) error {
@@ -50,7 +54,9 @@ func (l *Limiter) watch(c net.Conn, sample sampler) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.watched.add(meter.Read, peer.AddrPort().Addr(), sample)
+	if err := l.watched.add(meter.Read, peer.AddrPort().Addr(), sample); err != nil {
+		return err
+	}
 	l.beginSteering()
 	return nil
 }
@@ -69,7 +75,7 @@ type watch struct {
 
 func (w *watch) sent(now sys.Reading) (sample, bool) {
 	acks := min(now.SegmentsIn-w.last.SegmentsIn, now.DataSegmentsOut-w.last.DataSegmentsOut) // of new data
-	s := sample{path: w.path, delivered: now.Acked - w.last.Acked, loss: now.Retransmitted != w.last.Retransmitted}
+	s := sample{path: w.path, delivered: now.Acked - w.last.Acked}
 	// The kernel's round trip is a moving average that gives each acknowledgement an eighth. At a low rate that lags by
 	// seconds, so take out what is left of the old value.
 	old := math.Pow(7.0/8, float64(max(acks, 1)))
@@ -80,9 +86,6 @@ func (w *watch) sent(now sys.Reading) (sample, bool) {
 
 func (w *watch) received(now sys.Reading) (sample, bool) {
 	s := sample{path: w.path, delivered: now.Received - w.last.Received}
-	// After a loss, all that arrives for a round trip is out of order. Under a quarter of that is ordinary reordering.
-	inRoundTrip := float64(now.SegmentsIn-w.last.SegmentsIn) * min(1, now.MinRTT.Seconds()/minStep.Seconds())
-	s.loss = float64(now.OutOfOrder-w.last.OutOfOrder) > inRoundTrip/4
 	s.delay, s.receiving = max(now.ReceiveRTT, now.MinRTT), true
 	return s, s.delivered > 0 && s.delay > 0
 }
@@ -93,9 +96,19 @@ type watchList struct {
 	watches []*watch
 	paths   map[netip.Addr]*path
 	tidyAt  int // the number of watches at which add looks for closed ones
+
+	// handshakes holds the round trip of the newest connection to each host since the last read. A short connection
+	// closes before it is read, so this is all that it tells.
+	handshakes map[*path]sample
 }
 
-func (l *watchList) add(read func() (sys.Reading, bool), host netip.Addr, sample sampler) {
+func (l *watchList) add(read func() (sys.Reading, bool), host netip.Addr, sample sampler) error {
+	first, _ := read()
+	w := &watch{read: read, sample: sample, host: host, last: first}
+	handshake, _ := sample(w, first)
+	if handshake.receiving && first.ReceiveUntimed {
+		return errUntimed
+	}
 	if len(l.watches) >= l.tidyAt { // a limiter that nobody calls takes no steps
 		l.watches = slices.DeleteFunc(l.watches, func(w *watch) bool { _, open := w.read(); return !open })
 		l.tidyAt = 2 * len(l.watches)
@@ -106,14 +119,17 @@ func (l *watchList) add(read func() (sys.Reading, bool), host netip.Addr, sample
 	if l.paths[host] == nil {
 		l.paths[host] = new(path)
 	}
-	first, _ := read()
+	w.path = l.paths[host]
+	l.watches = append(l.watches, w)
 	if first.MinRTT > 0 { // it is zero if the connection has closed, or the kernel has no sample yet
-		l.paths[host].note(first.MinRTT)
+		handshake.path, handshake.delay = w.path, first.MinRTT
+		l.handshakes[w.path] = handshake
 	}
-	l.watches = append(l.watches, &watch{read: read, sample: sample, host: host, path: l.paths[host], last: first})
+	return nil
 }
 
 func (l *watchList) keepPathsInUse() {
+	l.handshakes = map[*path]sample{}
 	l.paths = maps.Collect(func(yield func(netip.Addr, *path) bool) {
 		for _, w := range l.watches {
 			yield(w.host, w.path)
@@ -121,8 +137,11 @@ func (l *watchList) keepPathsInUse() {
 	})
 }
 
-// read returns a sample of each connection that has moved bytes, and forgets those that are closed.
-func (l *watchList) read() (samples []sample) {
+// read returns the new handshakes, which have delivered nothing, and then a sample of each connection that has moved
+// bytes. It forgets the connections that are closed.
+func (l *watchList) read() []sample {
+	samples := slices.Collect(maps.Values(l.handshakes))
+	clear(l.handshakes)
 	l.watches = slices.DeleteFunc(l.watches, func(w *watch) bool {
 		now, open := w.read()
 		if s, moved := w.sample(w, now); open && moved {

@@ -10,7 +10,8 @@
 //	sender <--       router (TUN delay)      <-- receiver
 //
 // An upload limits the sender's writes, and a download limits the receiver's reads. The namespaces have no names, so
-// they end with the process. It needs Linux, root, /dev/net/tun, ip, tc and chrt.
+// they end with the process. It needs Linux, root, /dev/net/tun, ip, tc and chrt. Package nice watches
+// downloads without TCP timestamps only from Linux 6.2, so nice-paths needs that.
 //
 // The figures are:
 //

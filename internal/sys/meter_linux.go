@@ -21,6 +21,7 @@ func NewMeter(c syscall.Conn) (*Meter, error) {
 	if !s.isTCP() {
 		return nil, errors.ErrUnsupported
 	}
+	s.windows.short = true
 	return &Meter{s}, nil
 }
 
@@ -29,9 +30,8 @@ func (m *Meter) Read() (Reading, bool) {
 	info, ok := m.socket.info()
 	raw := &m.socket.rawInfo
 	return Reading{
-		RTT: microseconds(raw.Rtt), MinRTT: info.minRTT, ReceiveRTT: info.receiveRTT,
+		RTT: microseconds(raw.Rtt), MinRTT: info.minRTT, ReceiveRTT: info.receiveRTT, ReceiveUntimed: info.untimed,
 		Acked: int64(raw.bytesAcked), Received: int64(raw.bytesReceived),
 		SegmentsIn: raw.segmentsIn, DataSegmentsOut: raw.dataSegmentsOut,
-		Retransmitted: raw.Total_retrans, OutOfOrder: raw.outOfOrder,
 	}, ok
 }

@@ -323,3 +323,12 @@ func TestABufferThatGrewBeyondRmemMax(t *testing.T) {
 		}
 	})
 }
+
+func TestWithoutARoundTripTheKernelKeepsTheBuffer(t *testing.T) {
+	m := newModel()
+	m.receiveRTT, m.untimed = 0, true
+	shrinkFirstWindow(m)
+	if kept := newReceiver(m, smallRmem).adjust(megabyte, steady(40_000)); kept || locked(m) || m.window() < defaultWindow {
+		t.Errorf("kept is %v, and the options are %v", kept, m.options)
+	}
+}

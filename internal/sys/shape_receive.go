@@ -115,7 +115,8 @@ func (z sizes) holdsSurplus() bool { return z.unread > 2*z.atLimit }
 
 func (r *receiver) adjust(limit int64, recent traffic) bool {
 	info, ok := r.info()
-	if limit == facts.Unlimited || !ok {
+	// Without a round trip that shows a queue, the window would stay at the size for an empty one, and starve the reader.
+	if limit == facts.Unlimited || !ok || info.untimed {
 		r.release()
 		return false
 	}

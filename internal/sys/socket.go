@@ -34,6 +34,7 @@ type tcpInfo struct {
 	unsent                      int
 	minRTT                      time.Duration
 	receiveRTT                  time.Duration // the receiver's own estimate, which includes the queues on the path
+	untimed                     bool          // there will be no such estimate: no TCP timestamps, and Linux before 6.2
 }
 
 // queueing reports whether the round trip has grown by more than a quarter, so that more bytes would only lengthen a

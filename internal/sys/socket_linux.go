@@ -6,6 +6,8 @@ import (
 	"syscall"
 	"time"
 	"unsafe"
+
+	"github.com/throttle/throttle/internal/clock"
 )
 
 // names holds the level and the number of each option. Package syscall lacks the newer ones.
@@ -19,7 +21,7 @@ var names = [...]struct{ level, number int }{
 	windowClamp:     {syscall.IPPROTO_TCP, syscall.TCP_WINDOW_CLAMP},
 }
 
-// rawInfo is struct tcp_info as far as tcpi_rcv_ooopack, which Linux 5.4 added. An older kernel leaves the last fields
+// rawInfo is struct tcp_info as far as tcpi_rcv_wnd, which Linux 6.2 added. An older kernel leaves the last fields
 // alone, and must reach tcpi_min_rtt, as Linux 4.6 does.
 type rawInfo struct {
 	syscall.TCPInfo
@@ -28,9 +30,12 @@ type rawInfo struct {
 	_, segmentsIn                   uint32
 	notSent, minRTT                 uint32
 	dataSegmentsIn, dataSegmentsOut uint32
-	_                               [16]uint32
-	outOfOrder                      uint32
+	_                               [18]uint32
+	receiveWindow                   uint32
 }
+
+// hasTimestamps is the bit TCPI_OPT_TIMESTAMPS of tcpi_options.
+const hasTimestamps = 1
 
 // leastRTT returns the least round trip. A download may have only the sample of its handshake, which a queue has
 // lengthened, so the receiver's own estimate counts too. That can be short by a millisecond.
@@ -48,7 +53,8 @@ func microseconds(n uint32) time.Duration { return time.Duration(n) * time.Micro
 
 // A kernelSocket is a socket that is reached through system calls. It is not safe for concurrent use.
 type kernelSocket struct {
-	raw syscall.RawConn
+	raw     syscall.RawConn
+	windows windowTimer
 
 	// The arguments and the result of the present call are kept here, so that a call allocates nothing.
 	call    func(fd uintptr)
@@ -107,12 +113,28 @@ func (s *kernelSocket) info() (tcpInfo, bool) {
 	if !s.do(sysGetsockopt, syscall.IPPROTO_TCP, syscall.TCP_INFO) || s.size < least {
 		return tcpInfo{}, false
 	}
+	return s.interpret(), true
+}
+
+// interpret returns what the last TCP_INFO means.
+func (s *kernelSocket) interpret() tcpInfo {
 	i := &s.rawInfo
-	return tcpInfo{
+	info := tcpInfo{
 		sendSegment: int(i.Snd_mss), receiveSegment: int(i.Rcv_mss), allowedSegment: int(i.Advmss),
 		unsent: int(i.notSent),
-		minRTT: i.leastRTT(), receiveRTT: microseconds(i.Rcv_rtt),
-	}, true
+		minRTT: i.leastRTT(),
+	}
+	switch {
+	case i.Options&hasTimestamps != 0:
+		info.receiveRTT = microseconds(i.Rcv_rtt)
+	case uintptr(s.size) >= unsafe.Offsetof(i.receiveWindow)+unsafe.Sizeof(i.receiveWindow):
+		info.receiveRTT = s.windows.update(progress{
+			at: clock.Monotonic(), received: int64(i.bytesReceived), window: int(i.receiveWindow), segment: info.receiveSegment,
+		})
+	default:
+		info.untimed = true
+	}
+	return info
 }
 
 func (s *kernelSocket) isTCP() bool {
