@@ -4,15 +4,29 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
+	"syscall"
+	"time"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/cmd/throttle/internal/console"
 	"github.com/throttle/throttle/nice"
+)
+
+const (
+	// unwatchedRate is the floor of package nice, which is the only rate that is known to give way on any link.
+	unwatchedRate = 10 * throttle.KB
+	// closePoll is how often a connection that cannot be watched is checked for its end.
+	closePoll = time.Second
 )
 
 // niceLimiters give way to other traffic, as --nice asks. They stand in a chain before the totals, which are thus their
 // ceilings, however those are set or shared.
 type niceLimiters struct {
 	up, down *nice.Limiter
+
+	mu        sync.Mutex
+	unwatched map[*nice.Limiter]int // the open connections whose reads the limiter cannot watch
 }
 
 // startNice returns nil without --nice.
@@ -51,20 +65,60 @@ func checkRoundTrips() error {
 // WatchTarget tells --nice that the connection to a target crosses the link.
 func (t Totals) WatchTarget(c net.Conn) {
 	if t.nice != nil {
-		watch(c, t.nice.up, t.nice.down)
+		t.nice.watch(c, t.nice.up, t.nice.down)
 	}
 }
 
 // WatchClient tells --nice that the connection of a client crosses the link.
 func (t Totals) WatchClient(c net.Conn) {
 	if t.nice != nil {
-		watch(c, t.nice.down, t.nice.up)
+		t.nice.watch(c, t.nice.down, t.nice.up)
 	}
 }
 
-// watch can fail only for a connection that has ended already.
-func watch(c net.Conn, writes, reads *nice.Limiter) {
-	_, _ = writes.WatchWrites(c), reads.WatchReads(c)
+// watch holds reads at unwatchedRate for as long as c is open, if they cannot be watched. They would otherwise have no
+// limit. Any other error means that c has ended already.
+func (n *niceLimiters) watch(c net.Conn, writes, reads *nice.Limiter) {
+	_ = writes.WatchWrites(c)
+	err := reads.WatchReads(c)
+	if !errors.Is(err, errors.ErrUnsupported) {
+		return
+	}
+	if n.countUnwatched(reads, 1) == 1 {
+		console.Warn(fmt.Errorf("--nice keeps all traffic in the direction from %v at %v while that connection is open; use -L instead to go faster: %w",
+			c.RemoteAddr(), unwatchedRate, err))
+	}
+	go func() {
+		for !isClosed(c) {
+			time.Sleep(closePoll)
+		}
+		n.countUnwatched(reads, -1)
+	}()
+}
+
+// countUnwatched changes the count of lim, sets its ceiling to suit, and returns the new count.
+func (n *niceLimiters) countUnwatched(lim *nice.Limiter, change int) int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.unwatched == nil {
+		n.unwatched = map[*nice.Limiter]int{}
+	}
+	ceiling := throttle.Unlimited
+	if n.unwatched[lim] += change; n.unwatched[lim] > 0 {
+		ceiling = unwatchedRate
+	}
+	_ = lim.SetRate(ceiling) // it refuses only a rate that is not positive
+	return n.unwatched[lim]
+}
+
+// isClosed reports false if it cannot tell.
+func isClosed(c net.Conn) bool {
+	socket, ok := c.(syscall.Conn)
+	if !ok {
+		return false
+	}
+	raw, err := socket.SyscallConn()
+	return err != nil || raw.Control(func(uintptr) {}) != nil
 }
 
 func (n *niceLimiters) describe() string {
