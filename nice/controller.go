@@ -8,18 +8,17 @@ import (
 
 const (
 	// tick is how often delays are collected, and the shortest step.
-	tick    = 50 * time.Millisecond
-	minStep = tick
+	tick = 50 * time.Millisecond
 	// silentTime is how long a queue is taken to last without any sample.
 	silentTime = time.Second
 )
 
 // A sample is what one connection tells about the time since its last sample.
 type sample struct {
-	path            *path
-	delay           time.Duration
-	delivered       int64
-	loss, receiving bool
+	path      *path
+	delay     time.Duration
+	delivered int64
+	receiving bool
 }
 
 // A controller turns samples into steps of the law. It has no clock, socket or lock.

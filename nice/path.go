@@ -42,8 +42,6 @@ type path struct {
 	levelSince time.Duration
 }
 
-func (p *path) note(time.Duration) {}
-
 func (p *path) add(delay time.Duration) {
 	if len(p.delays) == history {
 		p.delays = slices.Delete(p.delays, 0, 1)
