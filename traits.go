@@ -36,7 +36,7 @@ type file interface {
 	Stat() (fs.FileInfo, error)
 }
 
-// traitsOf is the one place that decides what kind of stream was wrapped. docs/guarantees.md has it as a table.
+// traitsOf is the one place that decides what kind of stream was wrapped.
 func traitsOf[S any](stream S) traits {
 	switch r, w := wrappersIn(stream); {
 	case r != nil:

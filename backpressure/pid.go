@@ -1,8 +1,3 @@
-// Package backpressure is Spark Streaming's rate control: measure each batch, estimate the rate that the consumer can
-// bear, and set it on a limiter in front of the producer.
-//
-// A [Receiver] is the whole loop. Use a [Controller] alone if you already make batches, and a [PID] alone for the
-// estimate. If it is enough to block the producer and you need no batches, a bounded channel is the better tool.
 package backpressure
 
 import (

@@ -57,6 +57,9 @@ func WithInitial(n int64) Option {
 
 // WithPayLater grants a whole request as soon as earlier ones are paid for, so that the next caller does the waiting.
 // Together with WithBurstTime(time.Second), that is Guava's RateLimiter. Every call then reads the clock.
+//
+// Unlike Guava, it keeps fractions of a microsecond, applies a new rate to debts and waiters at once, does not scale up
+// what is saved when the rate rises, and ends a wait with its context. It has no warm-up and no fractional rates.
 func WithPayLater() Option {
 	return func(s *settings) error {
 		s.payLater = true

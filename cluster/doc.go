@@ -26,6 +26,13 @@
 // the script keeps the later of the two. So the nodes restore what the server has lost. A key also has an epoch, which
 // changes when it is made anew, and tells a node to report that loss.
 //
+// A busy node that is more than 30 ms from Redis calls once for each round trip, and holds three round trips of its share.
+// One that uses under half of its share calls 2.5 times a second. One that has been idle for half a second leaves, so its
+// next caller waits for a round trip, and a reader may fetch one chunk before it learns of a pause. The share of a node that
+// dies goes to the others within half a second, plus twice the length of its lease beyond 100 ms.
+//
+// A key with a stored rate or pause has no expiry, so only the allkeys policies of Redis can evict it.
+//
 // # The states of a node
 //
 //	State     Callers                           Next

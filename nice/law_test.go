@@ -3,6 +3,7 @@ package nice
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -112,10 +113,10 @@ func TestTheLevelQueueOfBBRIsNoLongerRoute(t *testing.T) {
 // calmPath returns a path that has measured its base delay.
 func calmPath(base time.Duration) *path {
 	p := new(path)
-	for range history {
+	for range 2 * history {
 		p.add(base)
+		p.measure(0, 0)
 	}
-	p.measure(0, 0)
 	return p
 }
 
@@ -350,4 +351,24 @@ func TestADelayBetweenTwoClocksIsNoRoundTrip(t *testing.T) {
 	for base, want := range map[time.Duration]time.Duration{300 * ms: 300 * ms, -second: 0, time.Hour: 0} {
 		testkit.Near(t, "round trip", calmPath(base).roundTrip(), want, 1e-6)
 	}
+}
+
+func TestTheBurstsOfARivalAreNoNoise(t *testing.T) {
+	p, random := calmPath(5*ms), rand.New(rand.NewPCG(1, 1))
+	for now := time.Duration(0); now < 10*second; now += tick {
+		p.add(5*ms + time.Duration(1+random.IntN(3))*6*ms) // whole packets on a slow link
+		if q := p.measure(now, 0); q.delay <= q.threshold {
+			t.Fatalf("after %v it sees no queue: %+v", now, q)
+		}
+	}
+}
+
+func TestNoiseThatBeginsLaterIsLearned(t *testing.T) {
+	l := newLink(usualLink, 30*ms)
+	s := l.addNice()
+	s.observes = true
+	l.runUntil(10 * second)
+	l.roundTrip, l.jitter, l.skewed = 45*ms, 15*ms, true
+	l.runUntil(time.Minute)
+	testkit.Within(t, "part of the link", l.part(s, 30*second, l.now), 0.7, 1.001)
 }

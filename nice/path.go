@@ -34,8 +34,12 @@ const (
 type path struct {
 	delays []float64 // the latest is last
 	fresh  int       // how many came since the last step
-	known  bool
-	base   float64 // the lowest median
+	// changes holds the size of the second difference at each delay, which a queue that grows or drains at a steady pace does
+	// not change. calmChanges leaves out the steps with a queue, since the bursts of a rival are no noise of the path.
+	changes, calmChanges []float64
+
+	known bool
+	base  float64 // the lowest median
 
 	// The delay has been from low to high since levelSince, and above the threshold.
 	low, high  float64
@@ -43,10 +47,15 @@ type path struct {
 }
 
 func (p *path) add(delay time.Duration) {
-	if len(p.delays) == history {
-		p.delays = slices.Delete(p.delays, 0, 1)
+	p.delays, p.fresh = appendLatest(p.delays, delay.Seconds()), p.fresh+1
+	if last := p.delays[max(0, len(p.delays)-3):]; len(last) == 3 {
+		p.changes = appendLatest(p.changes, math.Abs(last[0]-2*last[1]+last[2]))
 	}
-	p.delays, p.fresh = append(p.delays, delay.Seconds()), p.fresh+1
+}
+
+func appendLatest(values []float64, more ...float64) []float64 {
+	values = append(values, more...)
+	return slices.Delete(values, 0, max(0, len(values)-history))
 }
 
 func median(values []float64) float64 {
@@ -56,15 +65,13 @@ func median(values []float64) float64 {
 
 func (p *path) latest(n int) float64 { return median(p.delays[max(0, len(p.delays)-n):]) }
 
-// noise returns the standard deviation of one delay. It goes by second differences, which a queue that grows or drains at a
-// steady pace does not change, and by their median, which a few outliers do not.
-func (p *path) noise() float64 {
+// noise returns how far the median of n delays may be off. It goes by the median of changes, which a few outliers do not move.
+func noise(changes []float64, n int) float64 {
 	const medianOfNormal = 0.6745 * 2.449 // of the size of a second difference, in standard deviations
-	differences := []float64{0}
-	for i := 2; i < len(p.delays); i++ {
-		differences = append(differences, math.Abs(p.delays[i]-2*p.delays[i-1]+p.delays[i-2]))
+	if len(changes) == 0 {
+		return 0
 	}
-	return median(differences) / medianOfNormal
+	return noiseFactor * median(changes) / medianOfNormal / math.Sqrt(float64(n))
 }
 
 // roundTrip returns the base delay, or zero if that is no round trip.
@@ -87,18 +94,21 @@ func (p *path) measure(now, target time.Duration) queueing {
 	}
 	p.known, p.fresh = len(p.delays) >= baseSamples, 0
 
-	noise := p.noise()
-	baseError := noiseFactor * noise / math.Sqrt(float64(forBase))
-	threshold := cmp.Or(target, min(max(p.roundTrip()/2, leastTarget), defaultTarget)).Seconds() +
-		noiseFactor*noise/math.Sqrt(float64(n))
+	baseError := noise(p.calmChanges, forBase)
+	target = cmp.Or(target, min(max(p.roundTrip()/2, leastTarget), defaultTarget))
+	q := queueing{delay - p.base - baseError, target.Seconds() + noise(p.calmChanges, n)}
+	if q.delay <= q.threshold || len(p.calmChanges) < history {
+		p.calmChanges = appendLatest(p.calmChanges, p.changes[max(0, len(p.changes)-n):]...)
+	}
+
 	p.low, p.high = min(p.low, lowest), max(p.high, lowest)
 	switch {
-	case lowest-p.base-baseError <= threshold || p.high-p.low > leastTarget.Seconds()+baseError:
+	case lowest-p.base-baseError <= q.threshold || p.high-p.low > leastTarget.Seconds()+2*noise(p.changes, forBase):
 		p.low, p.high, p.levelSince = lowest, lowest, now
 	case now-p.levelSince >= p.timeToAccept():
 		p.base = p.low
 	}
-	return queueing{delay - p.base - baseError, threshold}
+	return q
 }
 
 // timeToAccept returns how long the present level has to last to become the base delay.

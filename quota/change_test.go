@@ -3,6 +3,7 @@ package quota_test
 import (
 	"cmp"
 	"errors"
+	"os"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -176,4 +177,32 @@ func TestAClockThatIsSetBackDoesNotHoldUpTheLowerRate(t *testing.T) {
 			testkit.Near(t, "time", testkit.Timed(func() { testkit.OK(throttle.WaitN(t.Context(), lim, 1000)) }), time.Second, 0.01)
 		})
 	}
+}
+
+func TestAnIdleLimiterDoesNotBringBackAnOldCount(t *testing.T) {
+	testkit.Virtual(t, "of a correction", func(t *testing.T) {
+		path := newPath(t)
+		idle := open(t, path, "1000/day")
+		testkit.OK(errors.Join(idle.SetUsed(5), os.Remove(path)))
+		time.Sleep(time.Minute)
+		open(t, path, "1000/day").Charge(900)
+		testkit.Near(t, "bytes used", used(idle), 900, 0)
+	})
+	testkit.Virtual(t, "of another plan", func(t *testing.T) {
+		path := newPath(t)
+		idle := open(t, path, "1000/month")
+		idle.Charge(900)
+		open(t, path, "100/day")
+		time.Sleep(30 * day) // both periods now end at the same time
+		testkit.Near(t, "bytes used", used(idle), 0, 0)
+	})
+}
+
+func TestAMigrationWithAnotherPlanKeepsTheCountUntilItsReset(t *testing.T) {
+	at(t, "2000-01-10 12:00", func(t *testing.T) {
+		u := testkit.Must(open(t, testkit.File(t, stored(1)), "1GB/day").Usage())
+		if u.Used != 123_456_789 || !u.Resets.Equal(date("2000-01-11 00:00 +0000")) {
+			t.Errorf("Usage() = %v", u)
+		}
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/statefile"
 )
 
@@ -82,6 +83,7 @@ func (f *file) rewrite(opened *os.File, known Plan, change func(*record)) (recor
 			return r, err
 		}
 		r.plan, r.Size = known, known.size
+		r.followPlan(clock.Now())
 	}
 	before := r
 	if change(&r); r == before && !migrates || r.plan.IsZero() {

@@ -9,17 +9,16 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"sync"
 	"syscall"
+
+	"github.com/throttle/throttle/internal/statefile"
 )
 
 // tryLock takes the lock of a file, or returns a lockedError.
 func tryLock(file *os.File) (unlock func(), err error) {
-	return flock(file, syscall.LOCK_EX|syscall.LOCK_NB)
-}
-
-func flock(file *os.File, how int) (unlock func(), err error) {
 	fd := int(file.Fd())
-	switch err := syscall.Flock(fd, how); {
+	switch err := syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB); {
 	case errors.Is(err, syscall.EWOULDBLOCK), errors.Is(err, syscall.EINTR):
 		return nil, lockedError{file.Name()}
 	case err != nil:
@@ -29,15 +28,28 @@ func flock(file *os.File, how int) (unlock func(), err error) {
 	return func() { _ = syscall.Flock(fd, syscall.LOCK_UN) }, nil
 }
 
-// publish gives the file temp the name path, and fails with fs.ErrExist if that is taken. A rename would replace a file
-// that another process has just made, so it happens under the lock of the directory.
+// publish gives the file temp the name path, and fails with fs.ErrExist if that is taken.
 func publish(temp, path string) error {
+	if err := statefile.Publish(temp, path); err == nil || errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return renameIfFree(temp, path)
+}
+
+// renaming keeps the files that one server makes at the same time from competing for the lock of their directory.
+var renaming sync.Mutex
+
+// renameIfFree is publish for a file system without hard links. A rename would replace a file that another process has just
+// made, so it happens under the lock of the directory.
+func renameIfFree(temp, path string) error {
+	renaming.Lock()
+	defer renaming.Unlock()
 	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
 	defer func() { _ = dir.Close() }()
-	unlock, err := flock(dir, syscall.LOCK_EX) // it waits, since a server may make many files at once
+	unlock, err := tryLock(dir)
 	if err != nil {
 		return err
 	}

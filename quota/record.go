@@ -98,11 +98,16 @@ func (r *record) setPlan(plan Plan, now time.Time) bool {
 	r.plan, r.Size = plan, plan.size
 	r.Revised.renew(now)
 	if old.calendar() != plan.calendar() {
-		// If the old period has ended, its bytes still count if its last second is in the present period of the new plan.
-		r.First = min(now.Unix(), r.End-1)
-		r.End, r.Earlier, r.Later, r.FromLater = r.endAt(r.First), tally{}, tally{}, 0
+		r.followPlan(now)
 	}
 	return true
+}
+
+// followPlan makes the count one of the periods of a new plan. If the old period has ended, its bytes still count if its
+// last second is in the present period of that plan.
+func (r *record) followPlan(now time.Time) {
+	r.First = min(now.Unix(), r.End-1)
+	r.End, r.Earlier, r.Later, r.FromLater = r.endAt(r.First), tally{}, tally{}, 0
 }
 
 func (r *record) setUsed(n int64, now time.Time) {
@@ -138,9 +143,9 @@ func (r *record) keepNewer(seen record, now time.Time) {
 		r.Revised = seen.Revised
 	}
 	switch {
-	case seen.Corrected > r.Corrected:
+	case seen.Corrected > r.Corrected && r.Epoch < seen.Corrected:
 		r.count = seen.count
-	case seen.Corrected < r.Corrected, seen.End != r.End:
+	case seen.Corrected < r.Corrected, seen.End != r.End, seen.plan.calendar() != r.plan.calendar():
 	case seen.Epoch == r.Epoch && seen.Added > r.Added, seen.Epoch != r.Epoch && seen.Used > r.Used:
 		seen.Used = max(seen.Used, r.Used)
 		r.count = seen.count

@@ -27,7 +27,13 @@ import (
 // with [http.ErrAbortHandler]. An error status that next set is left to stand if none of its body was sent.
 //
 // [http.MaxBytesReader] closes the connection only if it is given the server's own writer, so put
-// [http.MaxBytesHandler] outside this handler.
+// [http.MaxBytesHandler] outside this handler. The writer is no http.Pusher; call its Unwrap for that. With a limited
+// request body, outer middleware sees r.Pattern, path values and parsed forms only after next has returned.
+//
+// net/http offers no way to show a cut if outer middleware without Unwrap swallows that panic or began the response itself,
+// or if the body ends with a connection that cannot be reset, as HTTP/1.0 on a Unix socket does. A paused handler does not
+// notice that its client has left behind a listener that hides the socket, or while the socket's buffer is full; a deadline
+// bounds that wait.
 func NewHandler(next http.Handler, limits func(*http.Request) (read, write throttle.Limiter)) http.Handler {
 	if limits == nil {
 		return next

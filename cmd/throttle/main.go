@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
-	"strings"
 	_ "time/tzdata" // for timetables on Windows and in bare containers
 
 	"github.com/spf13/pflag"
@@ -69,7 +68,7 @@ func run(args []string) error {
 		return explainFlags(flags, args, err)
 	}
 	if help, _ := flags.GetBool("help"); help {
-		_, err := fmt.Printf(usage, strings.ReplaceAll(flags.FlagUsagesWrapped(80), "[=true|false]", strings.Repeat(" ", 13)))
+		_, err := fmt.Printf(usage, describeFlags(flags))
 		return err
 	}
 	version, _ := flags.GetBool("version")

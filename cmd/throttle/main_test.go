@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/spf13/pflag"
 
 	"github.com/throttle/throttle/internal/test/testkit"
 )
@@ -157,6 +160,22 @@ func TestAWriteErrorIsReported(t *testing.T) {
 	cmd.Stdout = full
 	_, err = full.Write([]byte("x"))
 	fails(t, cmd, errors.Unwrap(err).Error()) // each system has its own words
+}
+
+func TestEachHelpListsEveryFlagOnceWithin80Columns(t *testing.T) {
+	for _, name := range []string{"", "proxy", "set"} {
+		flags, usage := define(newMode(name))
+		help := fmt.Sprintf(usage, describeFlags(flags))
+		flags.VisitAll(func(flag *pflag.Flag) {
+			listed := regexp.MustCompile(`(?m)^  (-\w, |    )--`+flag.Name+` `).FindAllString(help, -1)
+			if !flag.Hidden && len(listed) != 1 {
+				t.Errorf("the help of %q lists --%s %d times", name, flag.Name, len(listed))
+			}
+		})
+		for line := range strings.Lines(help) {
+			testkit.Within(t, line, len(line), 1, 81)
+		}
+	}
 }
 
 func TestHelpAndVersion(t *testing.T) {

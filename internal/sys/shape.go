@@ -37,8 +37,8 @@ func (t traffic) rate(limit int64) float64 {
 // A Limit tells the limit.
 type Limit interface{ State() facts.State }
 
-// A Shaper makes the Linux kernel keep a limit too, on a TCP socket or a regular file. docs/wire.md gives the reason for
-// each option. It is safe for concurrent use, and a nil *Shaper does nothing.
+// A Shaper makes the Linux kernel keep a limit too, on a TCP socket or a regular file. Each policy gives the reason for
+// its options. It is safe for concurrent use, and a nil *Shaper does nothing.
 //
 // It acts only inside the calls of its stream, so it needs no goroutine and no Close. It ignores every failure: the
 // wrapper keeps the limit anyway, and the stream's own next call reports a socket that is closed.

@@ -21,6 +21,9 @@ func decodeLimits(_, to reflect.Type, value any) (any, error) {
 	default:
 		return value, nil
 	}
+	if value == 0.0 {
+		value = "0.0" // an error, which json.Marshal would turn into 0, and so into no limit
+	}
 	text, err := json.Marshal(value)
 	if err != nil {
 		return nil, err

@@ -67,7 +67,7 @@ func TestTheHookLoadsWhatJSONWould(t *testing.T) {
 func TestTheHookRefusesWhatJSONWould(t *testing.T) {
 	for name, load := range loaders {
 		for text, cause := range map[string]string{
-			"up: -1": `"off"`, "up: 0.5": "below 1 B/s", "up: 1e30": "too large", "up: true": "not a number",
+			"up: -1": `"off"`, "up: 0.0": `"off"`, "up: 0.5": "below 1 B/s", "up: 1e30": "too large", "up: true": "not a number",
 			"up: 10mb": "bits or bytes", "hours: {'08:00': 1M}": "cannot unmarshal", "weekend: {'08:00': 1M}": "cannot unmarshal",
 		} {
 			if got, err := load(text); err == nil || !strings.Contains(err.Error(), cause) {

@@ -14,6 +14,11 @@ import (
 	"github.com/throttle/throttle"
 )
 
+// RateHelp explains the values of -L.
+const RateHelp = `A rate is 10MB/s, 10MiB/s, 100Mbit, 512k (KiB), 1000 (bytes), off or pause.
+A timetable is a list of [DAY[-DAY]-]HH:MM,RATE, with TZ=ZONE if not local.
+`
+
 // Flags are the flags that copying and the proxy have in common.
 type Flags struct {
 	Quiet       bool   // show only warnings and errors, as -q asks
@@ -44,13 +49,13 @@ func (f *Flags) Define(flags *pflag.FlagSet) {
 	flags.StringVar(&f.ceiling, "cap", "off", "the highest `rate` of this job alone, under a total that it shares")
 	flags.StringVar(&f.rateFile, "rate-file", "", "read the limit from a `file`, and follow its changes")
 	flags.StringVar(&f.burst, "burst", "", "the `size` that may go at once (default 50 ms of the rate)")
-	flags.DurationVar(&f.period, "period", 0, "send one budget each period, as Hadoop does")
-	flags.StringVar(&f.share, "share", "", shareUsage)
-	flags.IntVar(&f.weight, "weight", 1, "the `weight` of this process in a limit that is shared with --share")
+	flags.DurationVar(&f.period, "period", 0, "send in one burst each `period`, such as 500ms, as Hadoop does")
+	flags.StringVar(&f.share, "share", "", "keep one total with all the jobs on this machine that name this `file`")
+	flags.IntVar(&f.weight, "weight", 1, "this job's `weight` under --share; 2 gets twice as much as 1")
 	f.defineRedis(flags)
 	flags.StringVar(&f.fallback, "fallback", "", "start also if Redis cannot be reached, and use this `rate` until it is")
 	f.quota.define(flags)
-	flags.BoolVar(&f.noShaping, "no-shaping", false, "leave socket buffers and the writeback of files to the kernel")
+	flags.BoolVar(&f.noShaping, "no-shaping", false, "do not make the kernel's buffers for sockets and files follow the limit")
 	flags.BoolVarP(&f.Quiet, "quiet", "q", false, "show only warnings and errors")
 }
 

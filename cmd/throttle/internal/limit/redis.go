@@ -27,9 +27,8 @@ type redisFlags struct {
 }
 
 func (f *redisFlags) defineRedis(flags *pflag.FlagSet) {
-	flags.StringVar(&f.url, "redis", "", "share the limit through the server at this `URL`, such as redis://HOST:6379")
-	flags.StringVar(&f.key, "key", "",
-		"the `name` of the shared limit; "+totalsUsage)
+	flags.StringVar(&f.url, "redis", "", "the `URL` of a Redis that keeps a total for several machines, such as redis://HOST:6379")
+	flags.StringVar(&f.key, "key", "", "the `name` of that total in Redis")
 }
 
 func (f *redisFlags) name() string { return strings.TrimSpace(f.key) }

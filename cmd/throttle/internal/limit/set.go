@@ -21,14 +21,15 @@ const setHelp = `Usage: throttle set --share FILE [RATE|pause|resume|reset]
        throttle set --redis URL --key NAME [RATE|pause|resume|reset]
        throttle set --quota-file FILE [--used SIZE] [--quota PLAN]
 
-Changes a shared limit for every job that uses it, within a second. A rate
-overrides their -L, also after they restart, until reset. That also removes the
-rate that the last job with -L has left. A pause lasts until resume. It prints
-the state that results, and without a value only prints the state.
+Shows a total that jobs share, or a quota, and changes it for every job within
+seconds. Without a change it only prints the state.
 
-A file or a key has two separate totals: one for copies and what the clients of
-proxies send, and one for what those receive. The change is for both, unless
---up or --down is given. For a file, the state lists every job that is running.
+  RATE     such as 5MB or off; it overrides the -L of the jobs until reset
+  pause    holds all the jobs until resume
+  reset    removes the stored rate, and the one that the last job has left
+
+Copies and uploads have one total, and the downloads of proxies another. A
+change is for both, unless --up or --down is given.
 
 %s
 Examples:
@@ -50,13 +51,13 @@ type SetMode struct {
 // Define adds the mode's flags, and returns its help, in which %s stands for them.
 func (m *SetMode) Define(flags *pflag.FlagSet) string {
 	m.flags = flags
-	flags.StringVar(&m.share, "share", "", "the `file` of the shared limit")
+	flags.StringVar(&m.share, "share", "", "the `file` that the jobs name with --share")
 	m.defineRedis(flags)
-	flags.StringVar(&m.quotaFile, "quota-file", "", "show what is used and left of the quota in this `file`, and when it resets")
+	flags.StringVar(&m.quotaFile, "quota-file", "", "the `file` of the quota")
 	flags.StringVar(&m.used, "used", "", "correct the quota's count to this `size`, or to 0")
 	flags.StringVar(&m.plan, "quota", "", "change the quota's `plan` for all jobs, such as to 1TB/month; the count stays")
-	flags.BoolVar(&m.up, up, false, "change only copies and what the clients of proxies send")
-	flags.BoolVar(&m.down, down, false, "change only what the clients of proxies receive")
+	flags.BoolVar(&m.up, up, false, "change only the total for copies and uploads")
+	flags.BoolVar(&m.down, down, false, "change only the total for downloads")
 	flags.BoolVar(&m.json, "json", false, "print the state as JSON")
 	return setHelp
 }

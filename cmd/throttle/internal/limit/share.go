@@ -9,11 +9,6 @@ import (
 	"github.com/throttle/throttle/local"
 )
 
-const (
-	totalsUsage = "copies and what the clients of proxies send have one total, and what those receive another"
-	shareUsage  = "share the limit with the processes that name this `file`; " + totalsUsage
-)
-
 // sharePath returns the file of a direction's total.
 func sharePath(path, direction string) string {
 	if direction == down && path != "" {

@@ -21,19 +21,14 @@ import (
 )
 
 const copyHelp = `Usage: throttle [OPTION]... [FILE]...
-       throttle proxy --listen ADDR --to ADDR [OPTION]...
-       throttle proxy [OPTION]... -- PROGRAM [ARG]...
-       throttle proxy --stdio --to ADDR [OPTION]...
-       throttle set --share FILE [RATE|pause|resume|reset]
-       throttle set --redis URL --key NAME [RATE|pause|resume|reset]
+       throttle proxy ...   limits a program, an ssh connection or a port
+       throttle set ...     shows or changes a shared total or a quota
 
 Copies the files, or standard input, to standard output at a limited rate.
 
+` + limit.RateHelp + `
 %s
 ` + pvHelp + `
-A rate is 10MiB/s, 1.5MB, 100Mbit, 512k (KiB), 1000 (bytes), off or pause.
-A timetable is a list of [DAY[-DAY]-]HH:MM,RATE, with TZ=ZONE if not local.
-
 Examples:
   throttle -L 10MiB/s disk.img > /mnt/backup/disk.img
   tar c photos | throttle -L 20Mbit -s 8G | ssh backup tar x
@@ -43,8 +38,7 @@ Examples:
   throttle --quota 500GB/month --quota-file ~/isp.quota -L 10MB big.tar
   echo 5M > limit; throttle --rate-file limit big > copy & echo pause > limit
 
-Run throttle proxy --help for the proxy, and throttle set --help to change a
-limit that is shared.
+Run throttle proxy --help or throttle set --help for those.
 `
 
 // Mode copies files or standard input to standard output.

@@ -33,8 +33,8 @@ const proxyHelp = `Usage: throttle proxy --listen ADDR --to ADDR [OPTION]...
        throttle proxy --stdio --to ADDR [OPTION]...
 
 Passes TCP connections on at a limited rate. The limit is a total for each
-direction, shared fairly between client addresses. Up is from the clients, and
-down is to them. A port without a host means 127.0.0.1.
+direction: up is what the program or the clients send, and down is what they
+receive. An address is HOST:PORT, or a port on 127.0.0.1.
 
 With a program, it limits all that the program sends through http_proxy and
 https_proxy, to any host, and ends with the program's exit status. On Linux, it
@@ -47,6 +47,7 @@ With --stdio, it relays its own input and output, as a ProxyCommand of ssh.
 SIGUSR1 prints the state. Without a program, SIGHUP reads the rate file again.
 The status is not 0 if stopping cuts a transfer.
 
+` + limit.RateHelp + `
 %s
 Examples:
   throttle proxy --listen 8080 --to 80 --down 1.5Mbit --up 750kbit
@@ -76,7 +77,7 @@ func (m *Mode) Define(flags *pflag.FlagSet) string {
 	m.limits.Define(flags)
 	flags.StringVarP(&m.limits.Name, "name", "N", "", "the `name` of this process in throttle set --share")
 	m.limits.DefineTotals()
-	flags.StringVar(&m.client, "client", "off", "the `rate` of one client address, in each direction")
+	flags.StringVar(&m.client, "client", "off", "the highest `rate` of one client address, in each direction")
 	flags.IntVar(&m.maxConns, "max-conns", defaultMaxConns(), "the `number` of connections at a time; more clients wait")
 	flags.DurationVar(&m.drain, "drain", defaultDrain, "how long connections may go on after SIGTERM or the program's end")
 	flags.BoolVar(&m.allowDirect, "allow-direct", false, "do not stop a program that bypasses the proxy")
