@@ -60,7 +60,7 @@ func initSide[S any](s *side, d role, stream S, lim Limiter, set settings) {
 		s.path = s.lim.FastPath()
 	}
 	s.counter = s.path.Counter()
-	least := max(set.minChunk, s.traits.least())
+	least := max(set.minChunk, s.least())
 	if d == reading || s.datagrams() {
 		// All that is asked for comes in one turn. If 1,000 readers that got data together paid in parts, none would
 		// return until all did.

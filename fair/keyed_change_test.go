@@ -41,7 +41,7 @@ func TestAKeyWhoseRateOrWeightWasSetStaysUntilDelete(t *testing.T) {
 			k.Get(0)
 			lim, _ := k.Lookup(0)
 			testkit.OK(c.change(lim))
-			if k.forgets() || k.forgets() {
+			if k.flood(); k.forgets() {
 				t.Error("it was forgotten")
 			}
 			if k.Delete(0); !k.forgets() {

@@ -11,8 +11,8 @@ const (
 
 	// A queue is emptied in drainSteps, by a cut of leastCut to mostCut of the delivered rate. The effect of a cut shows
 	// only two steps later, so a faster law would swing.
-	drainSteps        = 2
-	leastCut, mostCut = 0.1, 0.5
+	drainSteps        = 3
+	leastCut, mostCut = 0.07, 0.5
 	// The rate then returns to what the link delivered. A receiver returns to receiversPart of that, since shaping lets in a
 	// tenth more than the rate while its buffer fills.
 	receiversPart = 0.88

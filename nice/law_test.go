@@ -334,9 +334,9 @@ func TestTheRateReturnsAndRestsAfterAQueue(t *testing.T) {
 	for receiving, want := range map[bool]float64{false: 1e6, true: 880_000} {
 		l := newLaw(defaultFloor, math.Inf(1))
 		l.rate = 1e6
-		s := step{queueing: queueing{0.04, 0.01}, length: tick, elapsed: tick, granted: 1e6, delivered: 1e6, receiving: receiving}
+		s := step{queueing: queueing{0.06, 0.01}, length: tick, elapsed: tick, granted: 1e6, delivered: 1e6, receiving: receiving}
 		l.apply(s)
-		testkit.Near(t, "rate that empties 40 ms in two steps", l.rate, 600_000, 1e-9)
+		testkit.Near(t, "rate that empties 60 ms in three steps", l.rate, 600_000, 1e-9)
 		s.delay = 0
 		for range 1 + 8 {
 			l.apply(s)
@@ -369,6 +369,14 @@ func TestNoiseThatBeginsLaterIsLearned(t *testing.T) {
 	s.observes = true
 	l.runUntil(10 * second)
 	l.roundTrip, l.jitter, l.skewed = 45*ms, 15*ms, true
-	l.runUntil(time.Minute)
+	l.runUntil(3 * time.Minute)
 	testkit.Within(t, "part of the link", l.part(s, 30*second, l.now), 0.7, 1.001)
+}
+
+// A download's round trip has spikes, and the rate would otherwise fall to the floor at each.
+func TestOneLongDelayOnlyHalvesTheRate(t *testing.T) {
+	l := newLaw(defaultFloor, math.Inf(1))
+	l.rate = 1e6
+	l.apply(step{queueing: queueing{1, 0.01}, length: tick, elapsed: tick, granted: 1e6, delivered: 1e6})
+	testkit.Near(t, "rate", l.rate, 500_000, 1e-9)
 }

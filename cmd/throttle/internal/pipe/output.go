@@ -69,7 +69,7 @@ func (o *output) delivered() int64 {
 // would hold the file's own pages, whose bytes change if the file is written before the reader has caught up.
 func (o *output) ReadFrom(r io.Reader) (int64, error) {
 	if o.regular {
-		n, err := o.file.File.ReadFrom(r)
+		n, err := o.file.ReadFrom(r)
 		o.count(n)
 		return n, err
 	}
