@@ -9,7 +9,7 @@ import (
 // limiters of each, so that should be quick. A nil limits limits nothing. Closing the listener leaves the connections
 // open, as it does without a limit.
 func NewListener(ln net.Listener, limits func(net.Conn) (read, write Limiter), opts ...Option) net.Listener {
-	if newSettings(opts).shaping {
+	if newSettings(opts).Shaping {
 		shapeListener(ln)
 	}
 	return &listener{ln, connWrapper{limits, opts}}
@@ -27,7 +27,7 @@ func NewDialFunc(
 ) func(ctx context.Context, network, address string) (net.Conn, error) {
 	if dial == nil {
 		var d net.Dialer
-		if newSettings(opts).shaping {
+		if newSettings(opts).Shaping {
 			d.Control = ShapingControl
 		}
 		dial = d.DialContext

@@ -8,13 +8,13 @@ import (
 type Option func(*settings)
 
 type settings struct {
-	ctx                 context.Context
-	minChunk, alignment int
-	shaping             bool
+	Context             context.Context
+	MinChunk, Alignment int
+	Shaping             bool
 }
 
 func newSettings(opts []Option) settings {
-	s := settings{ctx: context.Background()}
+	s := settings{Context: context.Background()}
 	for _, opt := range opts {
 		opt(&s)
 	}
@@ -26,7 +26,7 @@ func newSettings(opts []Option) settings {
 func WithContext(ctx context.Context) Option {
 	return func(s *settings) {
 		if ctx != nil {
-			s.ctx = ctx
+			s.Context = ctx
 		}
 	}
 }
@@ -35,10 +35,10 @@ func WithContext(ctx context.Context) Option {
 // write that would otherwise miss its deadline sends less. With n <= 0 it does nothing.
 //
 // A wrapper finds by itself that calls cost time. Use this where they cost something else, such as a fee or a header.
-func WithMinChunk(n int) Option { return func(s *settings) { s.minChunk = max(n, 0) } }
+func WithMinChunk(n int) Option { return func(s *settings) { s.MinChunk = max(n, 0) } }
 
 // WithAlignment makes every call to the wrapped stream a multiple of n bytes long, except the last for a buffer, so
 // that each starts at an aligned offset of that buffer. Direct I/O needs this. On Linux a wrapper finds by itself that
 // an *os.File has O_DIRECT, and uses 4,096, if that is its own stream or the other end of an io.Copy that it makes.
 // So give this option to a reader whose bytes reach such a file by io.CopyN. With n <= 0 it does nothing.
-func WithAlignment(n int) Option { return func(s *settings) { s.alignment = max(n, 0) } }
+func WithAlignment(n int) Option { return func(s *settings) { s.Alignment = max(n, 0) } }

@@ -17,7 +17,7 @@ import (
 // It reaches the socket below a tls.Conn. It follows the rate of this module's limiters, also in a chain or behind
 // an Unwrap method; for any other limiter it does nothing. The options stay on the wrapped socket after the wrapper's
 // last call. During an io.Copy, the bare socket or file at the other end is shaped too.
-func WithShaping() Option { return func(s *settings) { s.shaping = true } }
+func WithShaping() Option { return func(s *settings) { s.Shaping = true } }
 
 // Shaped reports for each direction whether the kernel keeps the limit too, as of its last call; see [WithShaping].
 // It is false without that option, while no rate is known, and where shaping cannot apply:

@@ -48,8 +48,8 @@ type side struct {
 }
 
 func initSide[S any](s *side, d role, stream S, lim Limiter, set settings) {
-	s.lim, s.traits, s.minChunk, s.shaping = facts.Of(lim), traitsOf(stream), set.minChunk, set.shaping
-	s.align = cmp.Or(set.alignment, s.align)
+	s.lim, s.traits, s.minChunk, s.shaping = facts.Of(lim), traitsOf(stream), set.MinChunk, set.Shaping
+	s.align = cmp.Or(set.Alignment, s.align)
 	s.timing.lim, s.timing.kind = s.lim.Provider, kindOf(stream, d)
 	s.shaper = newShaper(s, d, stream)
 	if lim == nil {
@@ -60,13 +60,13 @@ func initSide[S any](s *side, d role, stream S, lim Limiter, set settings) {
 		s.path = s.lim.FastPath()
 	}
 	s.counter = s.path.Counter()
-	least := max(set.minChunk, s.least())
+	least := max(set.MinChunk, s.least())
 	if d == reading || s.datagrams() {
 		// All that is asked for comes in one turn. If 1,000 readers that got data together paid in parts, none would
 		// return until all did.
 		least = math.MaxInt
 	}
-	s.canceler.Init(set.ctx, least)
+	s.canceler.Init(set.Context, least)
 	switch body := facts.BodyOf(stream); {
 	case body == nil:
 	case d == reading:
