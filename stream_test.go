@@ -114,7 +114,7 @@ func TestWriteAtPutsParallelPartsInPlaceUnderOneLimit(t *testing.T) {
 		if got := testkit.Must(io.ReadAll(f)); !bytes.Equal(got, data) {
 			t.Error("the bytes differ")
 		}
-		time.AfterFunc(time.Second, func() { testkit.OK(w.Close()) })
+		time.AfterFunc(time.Second+time.Millisecond, func() { testkit.OK(w.Close()) }) // between two grants
 		if n, err := w.WriteAt(data, 0); n > 100_000 || n < 99_000 || !errors.Is(err, net.ErrClosed) {
 			t.Errorf("a write that Close ended returned %d, %v", n, err)
 		}

@@ -60,7 +60,8 @@ func TestConformance(t *testing.T) {
 				testkit.OK(lim.SetUsed(1))
 				return lim, nil
 			},
-			Burst: burst,
+			Burst:    burst,
+			Reserves: true, // times are booked in the file, for all processes
 		})
 	})
 }
@@ -199,8 +200,9 @@ func TestAWaiterGetsWhatOthersGiveBack(t *testing.T) {
 			holds := open(t, path, "100/day")
 			waits := map[bool]*quota.Limiter{true: holds, false: open(t, path, "100/day")}[most == 0]
 			holds.Charge(100)
-			time.AfterFunc(9*time.Minute, func() { holds.Refund(50) })
-			testkit.Within(t, "wait", testkit.Timed(func() { testkit.OK(throttle.WaitN(t.Context(), waits, 10)) })-9*time.Minute, 0, most)
+			const at = 9*time.Minute + time.Millisecond // between two looks at the file
+			time.AfterFunc(at, func() { holds.Refund(50) })
+			testkit.Within(t, "wait", testkit.Timed(func() { testkit.OK(throttle.WaitN(t.Context(), waits, 10)) })-at, 0, most)
 		})
 	}
 }

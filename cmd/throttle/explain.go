@@ -21,6 +21,9 @@ func explainFlags(flags *pflag.FlagSet, args []string, err error) error {
 	if isProxy := flags.Lookup("listen") != nil; isProxy && flags.NArg() > 0 {
 		return fmt.Errorf("%w; if %q is a program, put -- before it", err, flags.Arg(0))
 	}
+	if isSet := flags.Lookup("json") != nil; isSet && strings.Contains(err.Error(), "-L") {
+		return fmt.Errorf("%w; write the rate without it", err)
+	}
 	for _, name := range []string{"", "proxy", "set"} {
 		other, _ := define(newMode(name))
 		if parse(other, args) != nil {

@@ -117,7 +117,10 @@ func TestACorrectionReachesACopyThatWaits(t *testing.T) {
 		cmd := command(t, flags...)
 		stderr := background(t, cmd)
 		stderr.await(t, "is spent; waiting")
-		outputs(t, command(t, append([]string{"set", "--quota-file", path}, change...)...))
+		_, said := outputs(t, command(t, append([]string{"set", "--quota-file", path}, change...)...))
+		if strings.Contains(said, "the count was 100kB") != (change[0] == "--used") {
+			t.Errorf("%v says %q", change, said)
+		}
 		testkit.OK(cmd.Wait())
 		stderr.await(t, "the quota was changed")
 		wantUsage(t, path, want)

@@ -61,6 +61,8 @@ func TestMistakesWithAShare(t *testing.T) {
 	path, text := filepath.Join(t.TempDir(), "uplink"), testkit.File(t, []byte("10MB\n"))
 	for cause, args := range map[string][]string{
 		"is not a throttle share file": {"--share", text, "-L1M"},
+		"write the rate without it":    {"set", "--share", path, "-L", "2MB"},
+		"pause, resume and reset":      {"set", "--share", path, "stop"},
 		"--weight is for":              {"--weight", "2"},
 		"weight 0 is out of range":     {"--share", path, "--weight", "0"},
 		"--share and --redis":          {"--share", path, "--redis", "localhost:1"},

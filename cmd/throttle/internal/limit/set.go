@@ -26,7 +26,7 @@ seconds. Without a change it only prints the state.
 
   RATE     such as 5MB or off; it overrides the -L of the jobs until reset
   pause    holds all the jobs until resume
-  reset    removes the stored rate, and the one that the last job has left
+  reset    returns to the -L of the jobs; it does not end a pause
 
 Copies and uploads have one total, and the downloads of proxies another. A
 change is for both, unless --up or --down is given.
@@ -180,5 +180,8 @@ func parseChange(args []string) (change, error) {
 		return sharedLimiter.ResetRate, nil
 	}
 	rate, err := units.ParseRate(text)
-	return func(lim sharedLimiter) error { return lim.SetRate(throttle.Rate(rate)) }, err
+	if err != nil {
+		return nil, fmt.Errorf("%w; the other values are pause, resume and reset", err)
+	}
+	return func(lim sharedLimiter) error { return lim.SetRate(throttle.Rate(rate)) }, nil
 }

@@ -1,6 +1,7 @@
 package limit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -35,9 +36,11 @@ func (m *SetMode) changeQuota() (*quotaReport, error) {
 		console.Warn(fmt.Errorf("%s is a new file, which no job uses yet; check its spelling, unless they have yet to start", m.quotaFile))
 	}
 	if m.flags.Changed("used") {
-		if err := lim.SetUsed(used); err != nil {
+		before, err := lim.Usage()
+		if err = cmp.Or(err, lim.SetUsed(used)); err != nil {
 			return nil, fmt.Errorf("--used: %w", errors.Unwrap(err))
 		}
+		console.Say("throttle: the count was " + describeSize(before.Used)) // so that a mistake can be undone
 	}
 	u, err := lim.Usage()
 	return &quotaReport{Used: u.Used, Allowed: u.Allowed, Left: max(0, u.Allowed-u.Used), Resets: u.Resets, Plan: u.Plan.String()}, err
