@@ -129,7 +129,9 @@ func TestAMillionKeys(t *testing.T) {
 		k := fair.NewKeyed(func(int) (throttle.Limiter, error) { return bucket.New(throttle.Unlimited) })
 		before := testkit.Heap()
 		for key := range keys {
-			testkit.Must(k.Get(key).Take(t.Context(), 1))
+			if testkit.Must(k.Get(key).Take(t.Context(), 1)); key%20_000 == 0 {
+				runtime.GC() // keys stay until a collection, whose own pace depends on the heap of earlier tests
+			}
 		}
 		testkit.Within(t, "heap", testkit.Heap()-before, -throttle.MB, 8*throttle.MB)
 		runtime.KeepAlive(k)

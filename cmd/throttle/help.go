@@ -38,5 +38,6 @@ func describeFlags(flags *pflag.FlagSet) string {
 	var all []string
 	flags.VisitAll(func(flag *pflag.Flag) { all = append(all, flag.Name) })
 	section("Other", all)
-	return strings.Join(sections, "\n")
+	// Newer versions of pflag print the values of a switch, which nobody needs to give.
+	return strings.ReplaceAll(strings.Join(sections, "\n"), "[=true|false]", strings.Repeat(" ", 13))
 }
