@@ -19,10 +19,13 @@ func (s *Share) takeAhead(ctx context.Context, n int) (got int, ok bool, err err
 	}
 	got, err = facts.Take(ctx, g.parent.Limiter, n)
 	s.bytes.Add(int64(got))
+	g.mu.Lock()
+	defer g.unlock()
 	if unused := min(counted, int64(n-got)); unused > 0 {
-		g.mu.Lock()
-		defer g.unlock()
 		g.scheduler.account(&s.flow, -unused)
+	}
+	if len(g.scheduler.queue) == 0 { // no round may follow that would forget it
+		delete(g.scheduler.wentAhead, &s.flow)
 	}
 	return got, true, err
 }
@@ -44,21 +47,18 @@ func (s *scheduler) admitAhead(f *flow, n int64) (counted int64, ok bool) {
 		return 0, false
 	}
 	f.credit -= n - counted
-	if len(s.queue) > 0 && !f.wentAhead {
-		f.wentAhead, s.wentAhead = true, append(s.wentAhead, f)
-	}
+	s.wentAhead[f] = struct{}{}
 	return counted, true
 }
 
 // reserveForThoseAhead gives a reservation to each flow that went ahead while the group waited, as if it had been in the
 // queue. Under a period it would otherwise get one call of each budget.
 func (s *scheduler) reserveForThoseAhead() {
-	for _, f := range s.wentAhead {
-		if f.wentAhead = false; !f.queued() {
+	for f := range s.wentAhead {
+		if !f.queued() {
 			s.refresh(f)
 			s.reserveForRound(f)
 		}
 	}
 	clear(s.wentAhead)
-	s.wentAhead = s.wentAhead[:0]
 }

@@ -24,7 +24,6 @@ type flow struct {
 	most      int64 // the size of its turn when that caller came; the turn may shrink in the queue, but not grow
 	least     int64 // the interrupt.Caller.Least of that caller
 	overtaken int64 // bytes of the share that went ahead while that caller waited
-	wentAhead bool  // it is in the scheduler's list of that name
 	lastGrant int64
 
 	reservedIn int64     // the last round in which it had a reservation

@@ -66,6 +66,7 @@ func New(parent throttle.Limiter) *Group {
 		_, isShare := m.(shareFacts)
 		return !isShare
 	})
+	g.scheduler.wentAhead = map[*flow]struct{}{}
 	g.idle.Store(true)
 	g.alarm = clock.NewAlarm(g.ring)
 	return g

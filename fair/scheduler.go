@@ -18,7 +18,7 @@ type scheduler struct {
 	queue        flowQueue
 	queuedWeight int64
 	arrivals     int64
-	wentAhead    []*flow // of the queue, since the last wait for the parent
+	wentAhead    map[*flow]struct{} // of the queue, since the last wait for the parent
 
 	virtualTime float64
 	epoch       int64
