@@ -179,6 +179,7 @@ func TestAFileThatIsDeletedInUseComesBackWithItsCount(t *testing.T) {
 }
 
 func TestADeletedTargetOfALinkIsMadeAgain(t *testing.T) {
+	testkit.Wine.Skip(t, "it reports success for a link that it does not make")
 	target, link := newPath(t), newPath(t)
 	if err := os.Symlink(target, link); err != nil {
 		t.Skip(err)

@@ -76,6 +76,9 @@ func newKeyboard(t *testing.T) keyboard {
 	slave := testkit.Must(os.OpenFile(name, os.O_RDWR|syscall.O_NOCTTY, 0))
 	shell := exec.Command("bash", "--norc", "--noediting", "+o", "history", "-i")
 	shell.Env = []string{"PATH=" + os.Getenv("PATH"), "T=" + binary, `PS1=[$?]`}
+	if testkit.Qemu.InUse() { // it does not pass on what the watch for direct connections needs
+		shell.Env = append(shell.Env, "FLAGS=--allow-direct")
+	}
 	shell.Stdin, shell.Stdout, shell.Stderr = slave, slave, slave
 	shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	testkit.OK(shell.Start())
@@ -100,13 +103,13 @@ func (k keyboard) press(t *testing.T, keys, pattern string) {
 
 func TestCtrlCEndsAProgramThatMadeItsOwnGroup(t *testing.T) {
 	k := newKeyboard(t)
-	k.press(t, `"$T" proxy -- timeout 30 sh -c 'echo $((6*7))!; exec sleep 30'`+"\n", "42!")
+	k.press(t, `"$T" proxy $FLAGS -- timeout 30 sh -c 'echo $((6*7))!; exec sleep 30'`+"\n", "42!")
 	k.press(t, "\x03", `\[130\]`)
 }
 
 func TestCtrlZStopsAProgramThatMadeItsOwnGroup(t *testing.T) {
 	k := newKeyboard(t)
-	k.press(t, `"$T" proxy -- timeout 30 sh -c 'sleep .5; echo $$!; exec sleep 30'`+"\n", "")
+	k.press(t, `"$T" proxy $FLAGS -- timeout 30 sh -c 'sleep .5; echo $$!; exec sleep 30'`+"\n", "")
 	stat := "/proc/" + k.screen.await(t, `(\d+)!`) + "/stat"
 	isStopped := func() bool { return strings.Contains(string(testkit.Must(os.ReadFile(stat))), ") T ") }
 	k.press(t, "\x1a", `\[148\]`)
@@ -117,7 +120,7 @@ func TestCtrlZStopsAProgramThatMadeItsOwnGroup(t *testing.T) {
 
 func TestAProgramKeepsItsTerminalInAPipelineAndAfterCtrlZ(t *testing.T) {
 	k := newKeyboard(t)
-	k.press(t, `"$T" proxy -- sed -u s/key/lock/ | cat`+"\nkey1\n", "lock1")
+	k.press(t, `"$T" proxy $FLAGS -- sed -u s/key/lock/ | cat`+"\nkey1\n", "lock1")
 	k.press(t, "\x1a", `\[148\]`)
 	k.press(t, "fg\nkey2\n", "lock2")
 	k.press(t, "\x03", `\[130\]`)
