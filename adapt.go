@@ -96,22 +96,26 @@ func (a *adapter[L, R]) Take(ctx context.Context, n int) (int, error) {
 		size := int(min(int64(n), max(state.Chunk, min(int64(interrupt.CallerOf(ctx).Least), state.Most))))
 		var room [1]R
 		parts, wait, ok := a.reserve(room[:0], size)
-		var err error
-		if ok && wait > 0 {
-			err = clock.Sleep(ctx, wait)
+		if !ok {
+			cancelAll(parts)
+			continue // the burst was lowered just now
 		}
-		if !ok || err != nil {
-			for _, r := range slices.Backward(parts) {
-				r.Cancel()
-			}
-			if err != nil {
+		if wait > 0 {
+			if err := clock.Sleep(ctx, wait); err != nil {
+				cancelAll(parts)
 				return 0, err
 			}
-			continue // the burst was lowered just now
 		}
 		return size, nil
 	}
 	return n, nil
+}
+
+// cancelAll begins with the last, since x/time gives back only tokens that no later reservation depends on.
+func cancelAll[R reservation](parts []R) {
+	for _, r := range slices.Backward(parts) {
+		r.Cancel()
+	}
 }
 
 // reserve appends to parts the reservations for n bytes. x/time takes one burst at a time, and they follow each other

@@ -23,7 +23,16 @@ func WaitN(ctx context.Context, lim Limiter, n int) error {
 		}
 		defer unlock()
 	}
-	return facts.Collect(lim, n, func(left int) (int, error) { return facts.Take(ctx, lim, left) })
+	for got := 0; ; {
+		granted, err := facts.Take(ctx, lim, n-got)
+		if err != nil {
+			lim.Refund(got)
+			return err
+		}
+		if got += granted; got == n {
+			return nil
+		}
+	}
 }
 
 // largeWaits has a lock for each limiter on which a large WaitN is under way.

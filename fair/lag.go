@@ -1,8 +1,6 @@
 package fair
 
-import (
-	"time"
-)
+import "time"
 
 const (
 	// A flow stays regular for regularRounds after it was last active, and for at least regularTime. A round may last

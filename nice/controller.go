@@ -87,8 +87,7 @@ func (c *controller) readsFromBuffer(silence time.Duration) bool {
 func (c *controller) summarise(s *step, now time.Duration) {
 	type measured struct {
 		queueing
-		length    time.Duration
-		roundTrip float64
+		roundTrip time.Duration
 	}
 	var all []measured
 	for _, p := range c.paths {
@@ -96,12 +95,12 @@ func (c *controller) summarise(s *step, now time.Duration) {
 		if p == &c.own { // those may have a constant error, so a low base delay is no sign of a short path
 			target = cmp.Or(target, defaultTarget)
 		}
-		m := measured{p.measure(now, target), max(tick, p.roundTrip()), p.roundTrip().Seconds()}
+		m := measured{p.measure(now, target), p.roundTrip()}
 		all = append(all, slices.Repeat([]measured{m}, samples)...)
 	}
 	slices.SortFunc(all, func(a, b measured) int { return cmp.Compare(a.delay-a.threshold, b.delay-b.threshold) })
 	middle := all[len(all)/2] // of two, the one with the queue
-	s.queueing, s.length, s.receiving = middle.queueing, middle.length, c.receiving
+	s.queueing, s.length, s.receiving = middle.queueing, max(tick, middle.roundTrip), c.receiving
 
 	elapsed := s.elapsed.Seconds()
 	if c.watched {
@@ -109,6 +108,7 @@ func (c *controller) summarise(s *step, now time.Duration) {
 		s.delivered = max(float64(c.delivered)/elapsed, s.granted/2)
 	} else {
 		// A delay that comes now is of a packet that was sent one round trip ago, and all before that has been delivered.
-		s.delivered = max(0, c.sent.before(now, middle.roundTrip+s.delay)-c.sent.before(c.since, middle.roundTrip+c.previous.delay)) / elapsed
+		base := middle.roundTrip.Seconds()
+		s.delivered = max(0, c.sent.before(now, base+s.delay)-c.sent.before(c.since, base+c.previous.delay)) / elapsed
 	}
 }

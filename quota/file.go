@@ -56,15 +56,11 @@ func (f *file) update(last record, change func(*record)) (record, error) {
 }
 
 func (f *file) open() (*os.File, error) {
-	info, err := os.Stat(f.path)
-	if err != nil {
-		return nil, err
+	opened, perm, err := statefile.OpenRegular(f.path)
+	if err == nil {
+		f.perm = perm
 	}
-	if !info.Mode().IsRegular() { // opening a device could have effects
-		return nil, fmt.Errorf("%s is not a regular file; name a file that does not exist yet", f.path)
-	}
-	f.perm = info.Mode().Perm()
-	return statefile.OpenToWrite(f.path)
+	return opened, err
 }
 
 func (f *file) rewrite(opened *os.File, known Plan, change func(*record)) (record, error) {

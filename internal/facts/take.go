@@ -20,18 +20,3 @@ func Take(ctx context.Context, lim Limiter, n int) (int, error) {
 	}
 	return 0, err
 }
-
-// Collect asks for grants of lim until it has n bytes, or refunds them.
-func Collect(lim Limiter, n int, ask func(left int) (int, error)) error {
-	for got := 0; ; {
-		granted, err := ask(n - got)
-		if err != nil {
-			lim.Refund(got)
-			return err
-		}
-		got += granted
-		if got == n {
-			return nil
-		}
-	}
-}

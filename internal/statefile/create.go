@@ -44,3 +44,16 @@ func Create(path string, perm fs.FileMode, data []byte, publish func(temp, path 
 	}
 	return nil
 }
+
+// OpenRegular opens a regular file that exists, for reading and writing, and returns its permissions.
+func OpenRegular(path string) (file *os.File, perm fs.FileMode, err error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, 0, err
+	}
+	if !info.Mode().IsRegular() { // opening a device could have effects
+		return nil, 0, fmt.Errorf("%s is not a regular file; name a file that does not exist yet", path)
+	}
+	file, err = openToWrite(path)
+	return file, info.Mode().Perm(), err
+}

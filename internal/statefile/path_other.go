@@ -7,8 +7,8 @@ import (
 	"os"
 )
 
-// OpenToWrite opens a file that exists, for reading and writing.
-func OpenToWrite(path string) (*os.File, error) { return os.OpenFile(path, os.O_RDWR, 0) }
+// openToWrite opens a file that exists, for reading and writing.
+func openToWrite(path string) (*os.File, error) { return os.OpenFile(path, os.O_RDWR, 0) }
 
 // identify describes the file at path for os.SameFile.
 func identify(path string) (fs.FileInfo, error) { return os.Stat(path) }

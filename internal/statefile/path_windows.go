@@ -21,8 +21,8 @@ func openShared(path string, access uint32) (*os.File, error) {
 	return os.NewFile(uintptr(handle), path), nil
 }
 
-// OpenToWrite opens a file that exists, for reading and writing.
-func OpenToWrite(path string) (*os.File, error) {
+// openToWrite opens a file that exists, for reading and writing.
+func openToWrite(path string) (*os.File, error) {
 	return openShared(path, syscall.GENERIC_READ|syscall.GENERIC_WRITE)
 }
 

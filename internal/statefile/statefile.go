@@ -90,10 +90,7 @@ func (f *Format[T]) Open(path string, perm fs.FileMode, fill func(*T)) (*File[T]
 }
 
 func (f *Format[T]) mapFile(path string) (*File[T], error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // opening a device could have effects
-		return nil, fmt.Errorf("%s is not a regular file; name a file that does not exist yet", path)
-	}
-	opened, err := OpenToWrite(path)
+	opened, _, err := OpenRegular(path)
 	if err != nil {
 		return nil, err
 	}

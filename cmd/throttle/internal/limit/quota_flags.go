@@ -79,8 +79,8 @@ func (q *quotaFlags) open(i int, isCopy bool) (*volume, error) {
 	}
 	var plan quota.Plan
 	if len(q.plans) > 0 {
-		if plan, err = quota.Parse(planText); err != nil {
-			return nil, fmt.Errorf("--quota: %w", errors.Unwrap(err))
+		if plan, err = parseQuotaPlan(planText); err != nil {
+			return nil, err
 		}
 	}
 	if slices.ContainsFunc(q.files[:i], func(earlier string) bool { return sameFile(earlier, q.files[i]) }) {
@@ -88,6 +88,15 @@ func (q *quotaFlags) open(i int, isCopy bool) (*volume, error) {
 	}
 	v.Limiter, err = openForJob(q.files[i], plan, opts)
 	return v, err
+}
+
+// parseQuotaPlan reads the value of --quota.
+func parseQuotaPlan(text string) (quota.Plan, error) {
+	plan, err := quota.Parse(text)
+	if err != nil {
+		return plan, fmt.Errorf("--quota: %w", errors.Unwrap(err))
+	}
+	return plan, nil
 }
 
 func sameFile(a, b string) bool {

@@ -17,8 +17,8 @@ func (m *SetMode) changeQuota() (*quotaReport, error) {
 	var used int64
 	var err error
 	if m.flags.Changed("quota") {
-		if plan, err = quota.Parse(m.plan); err != nil {
-			return nil, fmt.Errorf("--quota: %w", errors.Unwrap(err))
+		if plan, err = parseQuotaPlan(m.plan); err != nil {
+			return nil, err
 		}
 	}
 	if m.flags.Changed("used") {
