@@ -1,3 +1,6 @@
+// The grid runs in one goroutine, so the race detector could find nothing, and would make it ten times as slow.
+//go:build !race
+
 package nice
 
 import (

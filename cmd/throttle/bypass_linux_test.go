@@ -139,6 +139,26 @@ func TestADirectConnectionStopsTheProgram(t *testing.T) {
 	}
 }
 
+// Each script lets the watch see its connection, and then moves the bytes and closes it sooner than a look can be
+// expected.
+func TestAConnectionIsCountedToItsEnd(t *testing.T) {
+	t.Parallel()
+	const burst = "/80; sleep 1; echo 1100000 >&5; head -c 1100000 <&5 >/dev/null; exec 5<&-"
+	for name, script := range map[string]string{
+		"a download":          "exec 5<>/dev/tcp/10.9.0.2" + burst + "; sleep 20",
+		"IPv6":                "exec 5<>/dev/tcp/fd09::2" + burst + "; sleep 20",
+		"an upload":           "up 10.9.0.2 0; sleep 1; head -c 1100000 /dev/zero >&5; exec 5<&-; sleep 20",
+		"as the program ends": "exec 5<>/dev/tcp/10.9.0.2" + burst,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if status, said := twoMachines(t).run(t, unprivileged(t, script)); status != 1 || !strings.Contains(said, "1 MB directly") {
+				t.Errorf("status %d, and %q", status, said)
+			}
+		})
+	}
+}
+
 func TestSomeConnectionsDoNotStopTheProgram(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
@@ -150,7 +170,7 @@ func TestSomeConnectionsDoNotStopTheProgram(t *testing.T) {
 		"IPv6 loopback":    {script: "down ::1 2000000"},
 		"our own address":  {script: "down 10.9.0.1 2000000"},
 		"our IPv6 address": {script: "down fd09::1 2000000"},
-		"one that closed":  {script: "down 10.9.0.2 10; sleep .1; exec 5<&-"},
+		"one that closed":  {script: "down 10.9.0.2 900000; sleep .1; exec 5<&-"},
 		"--allow-direct":   {"down 10.9.0.2 2000000", []string{"--allow-direct"}},
 		"a ProxyCommand":   {script: `{ echo 2000000; sleep .5; } | "$0" proxy --stdio --to 10.9.0.2:80 -L 10MB | wc -c | grep -qx 2000000`},
 	} {

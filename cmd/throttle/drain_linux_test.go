@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/throttle/throttle/internal/test/testkit"
 )
 
@@ -138,6 +140,25 @@ func TestBothSidesMayWriteBeforeTheyRead(t *testing.T) {
 		}
 		testkit.Must(io.ReadFull(c, make([]byte, down)))
 		testkit.OK(errors.Join(c.SetLinger(0), c.Close()))
+	})
+}
+
+// With a smaller window, the end of an upload would wait for an acknowledgement, which may come after the client's close.
+func TestALocalClientIsOfferedItsWholeWindowBeforeItSends(t *testing.T) {
+	var major, minor int
+	_, _ = fmt.Sscanf(string(testkit.Must(os.ReadFile("/proc/sys/kernel/osrelease"))), "%d.%d", &major, &minor)
+	if major*100+minor < 612 {
+		t.Skip("an older kernel may keep the first window within 64 KiB")
+	}
+	throughEachProxy(t, "-L1MB", func(t *testing.T, open func(string) (*net.TCPConn, *transcript)) {
+		c, _ := open(serve(t, func(c *net.TCPConn) {
+			testkit.Must(io.WriteString(c, "hello"))
+			_, _ = io.Copy(io.Discard, c)
+		}))
+		testkit.Must(c.Read(make([]byte, 1)))
+		testkit.OK(testkit.Must(c.SyscallConn()).Control(func(fd uintptr) {
+			testkit.Within(t, "window", int(testkit.Must(unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)).Snd_wnd), 100_000, 300_000)
+		}))
 	})
 }
 

@@ -17,6 +17,12 @@ const (
 	infoType    = 2  // INET_DIAG_INFO, the attribute that holds a tcp_info
 )
 
+// The places of the counts in a tcp_info.
+const (
+	ackedOffset    = unsafe.Offsetof(unix.TCPInfo{}.Bytes_acked)
+	receivedOffset = unsafe.Offsetof(unix.TCPInfo{}.Bytes_received)
+)
+
 // A socketID is a TCP socket's address family and its inet_diag_sockid.
 type socketID struct {
 	family byte
@@ -30,6 +36,9 @@ func (id socketID) peer() netip.AddrPort {
 	}
 	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(id.raw[2:]))
 }
+
+// cookie returns the number that the kernel gives to no other socket.
+func (id socketID) cookie() uint64 { return binary.NativeEndian.Uint64(id.raw[40:]) }
 
 // A diag asks the kernel about the TCP sockets of our network namespace.
 type diag struct {
@@ -65,25 +74,27 @@ func closedIfMissing(err error) error {
 	return err
 }
 
-// moved returns the bytes of both directions. That includes those in the send queue, which are sent even after a kill.
+// moved returns what a socket has moved so far.
 func (d *diag) moved(id socketID) (bytes uint64, err error) {
-	var info unix.TCPInfo
-	const acked, received = unsafe.Offsetof(info.Bytes_acked), unsafe.Offsetof(info.Bytes_received)
-	order, counted := binary.NativeEndian, false
-	err = d.ask(0, 1<<(infoType-1), id, func(answer []byte) {
-		for rest := answer[answerSize:]; len(rest) >= unix.SizeofNlAttr; {
-			size := int(order.Uint16(rest))
-			if value := rest[unix.SizeofNlAttr:size]; order.Uint16(rest[2:]) == infoType && len(value) >= int(received)+8 {
-				bytes = order.Uint64(value[acked:]) + order.Uint64(value[received:]) + uint64(order.Uint32(answer[60:]))
-				counted = true
-			}
-			rest = rest[min(aligned(size), len(rest)):]
-		}
-	})
+	counted := false
+	err = d.ask(0, 1<<(infoType-1), id, func(answer []byte) { bytes, counted = bytesMoved(answer) })
 	if err == nil && !counted { // TIME-WAIT has no counts
 		return 0, errClosed
 	}
 	return bytes, closedIfMissing(err)
+}
+
+// bytesMoved adds up both directions. That includes the send queue, which is sent even after a kill.
+func bytesMoved(answer []byte) (bytes uint64, counted bool) {
+	order := binary.NativeEndian
+	for rest := answer[answerSize:]; len(rest) >= unix.SizeofNlAttr; {
+		size := int(order.Uint16(rest))
+		if info := rest[unix.SizeofNlAttr:size]; order.Uint16(rest[2:]) == infoType && len(info) >= int(receivedOffset)+8 {
+			return order.Uint64(info[ackedOffset:]) + order.Uint64(info[receivedOffset:]) + uint64(order.Uint32(answer[60:])), true
+		}
+		rest = rest[min(aligned(size), len(rest)):]
+	}
+	return 0, false
 }
 
 // ask sends one request, and calls each for every socket in the reply.

@@ -8,6 +8,7 @@
 //   - Finding the addresses of a socket, by which it can be asked for alone. That is done once for each TCP socket,
 //     from a copy of its descriptor. Where the system refuses that copy, the kernel has to list all its sockets.
 //
-// It does not see a connection that passes the allowance and closes between two looks, nor one in another network
-// namespace.
+// A connection that one look has seen is counted to its end, since the kernel reports the final counts. That report
+// names no owner, and Linux tells an unprivileged process nothing when another one connects. So a connection that both
+// opens and closes between two looks is not seen, nor is one in another network namespace.
 package direct

@@ -93,10 +93,12 @@ func readClock(id int32) time.Duration {
 // sockets returns the lowest descriptor for the inode of each of its sockets.
 func (p process) sockets() (map[uint32]string, error) {
 	descriptors, err := p.list("fd")
-	sockets, dir := map[uint32]string{}, p.path("fd/")
+	sockets := make(map[uint32]string, len(descriptors))
+	dir, _ := unix.Open(p.path("fd"), unix.O_PATH|unix.O_CLOEXEC, 0) // to look up the whole path costs as much as the link
+	defer func() { _ = unix.Close(dir) }()
 	for _, fd := range descriptors {
 		var buffer [32]byte
-		n, linkErr := unix.Readlink(dir+fd, buffer[:])
+		n, linkErr := unix.Readlinkat(dir, fd, buffer[:])
 		if errors.Is(linkErr, fs.ErrPermission) {
 			err = linkErr
 			break

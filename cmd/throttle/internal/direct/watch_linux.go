@@ -18,10 +18,18 @@ import (
 // allowance is how many bytes a direct connection may move. Name lookups and other small exchanges stay below it.
 const allowance = 1_000_000
 
+// The kernel reports the end of a socket from a work queue, a little after the program has let go of it. A running watch
+// waits for that report for keepClosed, and the command's exit waits for lastReport.
+const (
+	keepClosed = time.Second
+	lastReport = 50 * time.Millisecond
+)
+
 // A Watch follows one program. The methods of a nil Watch do nothing.
 type Watch struct {
 	tree *tree
 	diag *diag
+	ends *ends
 	warn func(error)
 
 	mu          sync.Mutex
@@ -45,7 +53,8 @@ func (h holder) isCurrent(timeRun time.Duration) bool { return timeRun != 0 && t
 type connection struct {
 	id     socketID
 	owner  string
-	before uint64 // the bytes that it had moved when the program inherited it
+	before uint64    // the bytes that it had moved when the program inherited it
+	closed time.Time // when it was last held by the program after it had closed; zero while it is open
 }
 
 // NewWatch prepares for a program that is about to start, and fails if the system would not let it be watched. From
@@ -70,6 +79,9 @@ func (w *Watch) prepare() (err error) {
 	if w.diag, err = openDiag(); err != nil {
 		return err
 	}
+	if w.ends, err = openEnds(); err != nil {
+		return err
+	}
 	if err := w.diag.list(unix.AF_INET, func(uint32, socketID) {}); err != nil { // a kernel may lack the module for TCP
 		return err
 	}
@@ -87,7 +99,7 @@ func (w *Watch) prepare() (err error) {
 			return err
 		}
 	}
-	return nil
+	return w.ends.listen(len(w.connections) > 0)
 }
 
 // isInherited reports whether a descriptor of this process stays open in a program that it starts.
@@ -116,7 +128,16 @@ func (w *Watch) End() error {
 	if w == nil || w.tree.program == 0 {
 		return nil
 	}
+	if w.check() == nil && w.hasConnections() {
+		time.Sleep(lastReport)
+	}
 	return w.check()
+}
+
+func (w *Watch) hasConnections() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.connections) > 0
 }
 
 // run has a thread to itself, which lets it measure its cost. It sleeps in the kernel, because a Go timer wakes several
@@ -147,14 +168,23 @@ func (w *Watch) check() error {
 
 // look returns an error if the program has to be stopped.
 func (w *Watch) look() error {
-	if err := errors.Join(w.findHolders(), w.identify()); err != nil {
+	if err := errors.Join(w.findHolders(), w.identify(), w.ends.listen(len(w.connections) > 0)); err != nil {
 		return cannotWatch(err)
 	}
+	ended := w.ends.collect()
 	for inode, c := range w.connections {
-		moved, err := w.diag.moved(c.id)
+		var err error
+		moved, hasEnded := ended[c.id.cookie()]
+		if !hasEnded {
+			moved, err = w.diag.moved(c.id)
+		}
 		switch {
 		case errors.Is(err, errClosed):
-			delete(w.connections, inode)
+			if c.closed.IsZero() || w.identified[inode] {
+				c.closed = time.Now()
+			} else if time.Since(c.closed) > keepClosed {
+				delete(w.connections, inode)
+			}
 		case err != nil:
 			return cannotWatch(err)
 		case moved <= c.before+allowance:

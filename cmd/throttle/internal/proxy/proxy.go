@@ -40,7 +40,7 @@ With a program, it limits all that the program sends through http_proxy and
 https_proxy, to any host, and ends with the program's exit status. On Linux, it
 stops the program and fails if that or a descendant moves more than 1 MB on a
 direct TCP connection to another machine. It does not see UDP, a connection that
-is over in a moment, or any direct connection on other systems.
+lasts under about 25 ms, or any direct connection on other systems.
 
 With --stdio, it relays its own input and output, as a ProxyCommand of ssh.
 

@@ -7,8 +7,8 @@ import (
 	"syscall"
 )
 
-// limitSegments does nothing, since it helps only together with shaping.
-func limitSegments(syscall.Conn, int) {}
+// sizeNewClients does nothing, since it helps only together with shaping.
+func sizeNewClients(syscall.Conn, int, int) {}
 
 // isDisconnected reports false. It matters only where bytes can still be read after a reset.
 func isDisconnected(*net.TCPConn) bool { return false }

@@ -25,7 +25,7 @@ func (s *service) sizeSegments() {
 	const largest = 32767 // that the kernel accepts
 	if s.loopback != nil {
 		window := localWindow(int64(s.totals.Up.Rate()))
-		limitSegments(s.loopback, min(max(segmentSize, window/firstSegments), largest))
+		sizeNewClients(s.loopback, min(max(segmentSize, window/firstSegments), largest), max(window, 4*segmentSize))
 	}
 }
 
