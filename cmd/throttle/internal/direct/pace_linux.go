@@ -1,6 +1,11 @@
 package direct
 
-import "time"
+import (
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
 
 const (
 	// shortestPause is the time between looks while they are cheap.
@@ -24,4 +29,22 @@ func (p *pace) pauseAfter(cost time.Duration) time.Duration {
 	pause := min(max(p.owed-mostSaved, shortestPause), longestPause)
 	p.owed = min(max(p.owed-pause, 0), mostSaved)
 	return pause
+}
+
+// A timer sleeps in the runtime's poller. time.Sleep and nanosleep(2) both wake further threads of the runtime, which
+// costs more than most looks.
+type timer struct {
+	fd   int
+	file *os.File
+}
+
+func newTimer() (*timer, error) {
+	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
+	return &timer{fd, os.NewFile(uintptr(fd), "timerfd")}, os.NewSyscallError("timerfd_create", err)
+}
+
+func (t *timer) sleep(d time.Duration) {
+	var expirations [8]byte
+	_ = unix.TimerfdSettime(t.fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}, nil)
+	_, _ = t.file.Read(expirations[:])
 }

@@ -27,10 +27,11 @@ const (
 
 // A Watch follows one program. The methods of a nil Watch do nothing.
 type Watch struct {
-	tree *tree
-	diag *diag
-	ends *ends
-	warn func(error)
+	tree  *tree
+	diag  *diag
+	ends  *ends
+	timer *timer
+	warn  func(error)
 
 	mu          sync.Mutex
 	holders     map[process]holder
@@ -77,6 +78,9 @@ func (w *Watch) prepare() (err error) {
 		return err
 	}
 	if w.diag, err = openDiag(); err != nil {
+		return err
+	}
+	if w.timer, err = newTimer(); err != nil {
 		return err
 	}
 	if w.ends, err = openEnds(); err != nil {
@@ -140,18 +144,20 @@ func (w *Watch) hasConnections() bool {
 	return len(w.connections) > 0
 }
 
-// run has a thread to itself, which lets it measure its cost. It sleeps in the kernel, because a Go timer wakes several
-// threads, which costs more than most looks.
+// run keeps to one thread during a look, which lets it measure the cost.
 func (w *Watch) run() {
-	runtime.LockOSThread()
 	var p pace
-	for used := readClock(unix.CLOCK_THREAD_CPUTIME_ID); w.check() == nil; {
-		before := used
-		used = readClock(unix.CLOCK_THREAD_CPUTIME_ID)
-		pause := unix.NsecToTimespec(int64(p.pauseAfter(used - before)))
-		_ = unix.Nanosleep(&pause, nil)
+	for {
+		runtime.LockOSThread()
+		before := readClock(unix.CLOCK_THREAD_CPUTIME_ID)
+		err := w.check()
+		cost := readClock(unix.CLOCK_THREAD_CPUTIME_ID) - before
+		runtime.UnlockOSThread()
+		if err != nil {
+			return
+		}
+		w.timer.sleep(p.pauseAfter(cost))
 	}
-	runtime.UnlockOSThread()
 }
 
 // check takes a look, stops the program if need be, and returns why it has been stopped.
