@@ -23,6 +23,8 @@ type periods struct {
 	// overdrawn is what a cut could not take back from this period, because it was spent. A rise in the same period
 	// makes it good first, or changing the rate back and forth would mint credit.
 	overdrawn amount.Amount
+	// lent is what small streams have had of the next budget.
+	lent amount.Amount
 }
 
 const idlePeriods = 3
@@ -40,7 +42,7 @@ func (l *periods) Advance(now, late time.Duration) {
 // roll adds the periods that have ended, but only as many as n needs.
 func (l *periods) roll(n int64) {
 	for l.Spare() < n && l.now-l.start >= l.period {
-		l.carried = 0
+		l.carried, l.reserve, l.lent = 0, l.reserve.Sub(l.lent), amount.Amount{}
 		if age := l.now - l.start; age < idlePeriods*l.period {
 			l.start += l.period
 			l.reserve = l.reserve.Add(l.budget())
@@ -63,6 +65,8 @@ func (l *periods) Grant(r queue.Request) (n int64, wait time.Duration) {
 	case r.N == 0 && !r.Whole && l.reserve.Floor() >= 0: // every Charge is paid
 	case l.Spare() >= r.Least():
 		n = r.Fit(l.Spare())
+	case r.Ahead && l.reserve.Floor() >= 0:
+		return l.lend(r.Least())
 	default:
 		wait = l.start + l.period - l.now
 		if r.Whole {
@@ -72,6 +76,20 @@ func (l *periods) Grant(r queue.Request) (n int64, wait time.Duration) {
 	l.reserve = l.reserve.Sub(amount.Of(n))
 	return n, wait
 }
+
+// lend grants n bytes of the next budget, so that a small stream need not wait for it once busy ones have spent this
+// one. It lends no faster than the rate earns that budget, which keeps the bound.
+func (l *periods) lend(n int64) (granted int64, wait time.Duration) {
+	lent := l.lent.Add(amount.Of(n))
+	if wait := min(lent.Time(l.rate), l.period) - (l.now - l.start); wait > 0 {
+		return 0, wait
+	}
+	l.lent = lent
+	return n, 0
+}
+
+// MostLent leaves half of each budget to the busy streams.
+func (l *periods) MostLent() int64 { return l.Burst() / 2 }
 
 func (l *periods) Charge(n int64) {
 	l.roll(n)
@@ -104,6 +122,9 @@ func (l *periods) SetRate(rate int64) {
 		l.reserve = l.reserve.Sub(unspent)
 	}
 	l.rate, l.carried = rate, 0
+	// After a deep cut, the loan would otherwise take many periods to repay.
+	due := amount.Min(l.lent, l.budget())
+	l.overdrawn, l.lent = l.overdrawn.Add(l.lent.Sub(due)), due
 	l.trim()
 }
 
@@ -120,7 +141,7 @@ func (l *periods) Spare() int64 { return l.reserve.Below() }
 func (l *periods) Rested() bool {
 	ahead := *l
 	ahead.roll(math.MaxInt64)
-	return !ahead.reserve.Less(l.budget())
+	return !ahead.reserve.Sub(ahead.lent).Less(l.budget())
 }
 
 func (l *periods) Status() queue.Status {

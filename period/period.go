@@ -3,6 +3,8 @@
 //
 // Traffic therefore leaves in one burst a period. Choose it to behave as Hadoop does, and package bucket for an even
 // flow. In any window T it grants at most rate × T + four budgets, plus one whole [Limiter.Throttle] call.
+//
+// While busy streams wait for the next budget, a stream that sends little draws on it early. Direct callers never do.
 package period
 
 import (

@@ -49,6 +49,12 @@ type OverflowKeeper interface {
 	OverflowTime() time.Duration
 }
 
+// A Lender is a Budget that makes callers wait for long, and so lends to those that go Ahead.
+type Lender interface {
+	// MostLent returns how far those may get ahead of the other callers.
+	MostLent() int64
+}
+
 // A Status tells whether a budget holds up even the callers that ask for nothing.
 type Status int
 
@@ -65,6 +71,7 @@ type Request struct {
 	Chunk   int64 // the grant to wait for, if N is more; also the largest while Crowded
 	Whole   bool  // all N are wanted, however long that takes
 	Crowded bool  // others are waiting behind it
+	Ahead   bool  // and it is a stream that sends little
 }
 
 // Least is the smallest grant that is worth waking the caller for.

@@ -49,7 +49,7 @@ func (q *Queue) serveAndUnlock() {
 	var wait time.Duration
 	var served *waiter
 	last := &served
-	for w := q.line.next(q.fullChunk, q.elapsed); w != nil && !q.paused; w = q.line.next(q.fullChunk, q.elapsed) {
+	for w := q.line.next(q.elapsed); w != nil && !q.paused; w = q.line.next(q.elapsed) {
 		wait = q.serve(&w.claim, chunk, crowded)
 		if wait > 0 {
 			break
@@ -115,19 +115,20 @@ func (q *Queue) idleChunk() int64 {
 // size of its caller if that is more.
 func (q *Queue) serve(c *claim, chunk int64, crowded bool) (wait time.Duration) {
 	var n int64
+	ahead := crowded && c.Rank > 0
 	least := min(c.left, max(chunk, min(int64(c.Least), int64(q.rate))))
 	switch {
 	case c.whole || least == 0 || least <= q.fullChunk && q.collected == 0:
-		n, wait = q.budget.Grant(Request{N: c.left, Chunk: least, Whole: c.whole, Crowded: crowded})
+		n, wait = q.budget.Grant(Request{N: c.left, Chunk: least, Whole: c.whole, Crowded: crowded, Ahead: ahead})
 	case c.PayLater:
-		if n, wait = q.collect(min(least, q.fullChunk)); n > 0 {
+		if n, wait = q.collect(min(least, q.fullChunk), ahead); n > 0 {
 			q.charge(least - n)
 			n = least
 		}
 	case crowded:
-		n, wait = q.collect(least)
+		n, wait = q.collect(least, ahead)
 	default:
-		n, wait = q.collect(max(least, min(c.left, q.budget.Saved())))
+		n, wait = q.collect(max(least, min(c.left, q.budget.Saved())), false)
 	}
 	c.left -= n
 	c.got += n
@@ -140,9 +141,9 @@ func (q *Queue) serve(c *claim, chunk int64, crowded bool) (wait time.Duration) 
 // collect grants n bytes in one turn, though that may be more than the budget can hold. If streams collected them in
 // several turns each, they would all finish together. What is collected goes to whoever is next, so a waiter that leaves
 // or is overtaken wastes nothing.
-func (q *Queue) collect(n int64) (granted int64, wait time.Duration) {
+func (q *Queue) collect(n int64, ahead bool) (granted int64, wait time.Duration) {
 	for q.collected < n {
-		part, wait := q.budget.Grant(Request{N: n - q.collected, Chunk: q.fullChunk})
+		part, wait := q.budget.Grant(Request{N: n - q.collected, Chunk: q.fullChunk, Ahead: ahead})
 		if part == 0 {
 			return 0, wait
 		}

@@ -43,7 +43,7 @@ type line struct {
 	// little goes ahead, and none starves behind those that send even less.
 	ranked ranking
 	// lead is how many more bytes have gone ahead than in order. It keeps half of the rate for the callers in order.
-	lead int64
+	lead, maxLead int64
 
 	// Waiters are reused so that a wait does not allocate. The list belongs to one limiter, because a channel
 	// cannot cross between synctest bubbles.
@@ -59,17 +59,17 @@ func (l *line) ahead(c claim) *waiter {
 	return l.tail
 }
 
-// isNext reports whether c, which is not in the line, would be served first. Bytes may go ahead by up to one chunk.
-func (l *line) isNext(c claim, chunk int64) bool {
-	return l.ahead(c) == nil || c.Rank > 0 && len(l.ranked) == 0 && l.lead < chunk
+// isNext reports whether c, which is not in the line, would be served first.
+func (l *line) isNext(c claim) bool {
+	return l.ahead(c) == nil || c.Rank > 0 && len(l.ranked) == 0 && l.lead < l.maxLead
 }
 
 // next returns the waiter to serve, or nil.
-func (l *line) next(chunk int64, now time.Duration) *waiter {
+func (l *line) next(now time.Duration) *waiter {
 	for len(l.ranked) > 0 && now-l.ranked[0].since > callsize.CreditTime {
 		heap.Pop(&l.ranked).(*waiter).Rank = 0
 	}
-	if len(l.ranked) > 0 && l.lead < chunk {
+	if len(l.ranked) > 0 && l.lead < l.maxLead {
 		return l.ranked[0]
 	}
 	return l.head

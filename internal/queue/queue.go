@@ -119,7 +119,7 @@ func (q *Queue) wait(ctx context.Context, c claim) (int, error) {
 // join puts c into the line, or serves it at once and returns nil.
 func (q *Queue) join(c *claim) *waiter {
 	q.mu.Lock()
-	ahead, isNext := q.line.ahead(*c), q.line.isNext(*c, q.fullChunk)
+	ahead, isNext := q.line.ahead(*c), q.line.isNext(*c)
 	if q.batching && !isNext {
 		// The next batch brings everything up to date. If each caller did, they would queue for the mutex.
 		defer q.mu.Unlock()
@@ -222,6 +222,10 @@ func (q *Queue) useRate(r throttle.Rate) {
 	q.fullChunk = callsize.Chunk(int64(r), q.budget.Burst())
 	if b, ok := q.budget.(Chunker); ok {
 		q.fullChunk = min(b.Chunk(q.fullChunk), q.budget.Burst(), callsize.MaxChunk)
+	}
+	q.line.maxLead = q.fullChunk
+	if b, ok := q.budget.(Lender); ok {
+		q.line.maxLead = max(q.fullChunk, b.MostLent())
 	}
 }
 

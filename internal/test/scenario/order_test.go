@@ -3,6 +3,7 @@ package scenario
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"slices"
 	"testing"
@@ -15,11 +16,18 @@ import (
 	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/test/testkit"
 	"github.com/throttle/throttle/internal/test/tlstest"
+	"github.com/throttle/throttle/period"
 )
 
 func TestASmallWriteDoesNotQueueBehindCopies(t *testing.T) {
 	testkit.Simulation(t)
-	for name, layout := range layouts {
+	all := maps.Clone(layouts)
+	all["Hadoop's period"] = func(_ *testing.T, r throttle.Rate) func() throttle.Limiter { return same(period.MustNew(r)) }
+	all["shares of Hadoop's period"] = func(_ *testing.T, r throttle.Rate) func() throttle.Limiter {
+		group := fair.New(period.MustNew(r))
+		return func() throttle.Limiter { return share(group) }
+	}
+	for name, layout := range all {
 		for _, copies := range []int{4, 32} {
 			testkit.Virtual(t, fmt.Sprint(name, "/", copies), func(t *testing.T) {
 				next := layout(t, throttle.MB)
@@ -31,11 +39,7 @@ func TestASmallWriteDoesNotQueueBehindCopies(t *testing.T) {
 					waits = append(waits, testkit.Timed(func() { testkit.Must(w.Write(scratch[:64])) }))
 				}
 				slices.Sort(waits)
-				median := 2 * time.Millisecond
-				if name == "a short period" {
-					median = 10 * time.Millisecond // the copies have spent the budget, so it waits for the next
-				}
-				testkit.Within(t, "the median wait", waits[250], 0, median)
+				testkit.Within(t, "the median wait", waits[250], 0, 2*time.Millisecond)
 				testkit.Within(t, "the wait at p99", waits[495], 0, 12*time.Millisecond)
 				total, _ := busy.during(time.Second)
 				testkit.Near(t, "the rate of the copies", total, throttle.MB, 0.03)
@@ -120,6 +124,31 @@ func TestSmallStreamsDoNotStarveABusyOneOfTheSameShare(t *testing.T) {
 		}
 		total, _ := busy.during(10 * time.Second)
 		testkit.Within(t, "the rate of the busy stream", total/10, r/2/10, r/2)
+	})
+}
+
+func TestSmallStreamsBorrowAtMostHalfOfAPeriodAndRepayIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const r = 100 * throttle.KB
+		lim, sink := period.MustNew(r), new(testkit.Meter)
+		busy := busyConnections(t, 2, false, same(lim))
+		for range 4 {
+			go func() {
+				for clock.Sleep(t.Context(), 5*time.Millisecond) == nil {
+					_, _ = throttle.NewWriter(sink, lim, throttle.WithContext(t.Context())).Write(scratch[:500])
+				}
+			}()
+		}
+		time.Sleep(1250 * time.Millisecond)
+		before := sink.Total()
+		total, _ := busy.during(5 * time.Second)
+		// Each small stream also has its turn in order when a budget comes, and one call may cross the half.
+		testkit.Within(t, "the rate of the busy streams", total/5, r/2-2*(4+1)*500, r/2)
+		testkit.Near(t, "the rate of all", (float64(total)+float64(sink.Total()-before))/5, r, 0.01)
+
+		testkit.OK(lim.SetRate(2000))
+		total, _ = busy.during(5 * time.Second)
+		testkit.Within(t, "the rate of the busy streams after a cut", total/5, 500, 2000)
 	})
 }
 
