@@ -20,19 +20,31 @@ type credit struct {
 	since atomic.Int64 // the clock.Monotonic at which the last payment began or ended
 }
 
-// lap returns the time since its last call.
-func (c *credit) lap() time.Duration {
-	now := int64(clock.Monotonic())
-	return time.Duration(max(0, now-c.since.Swap(now)))
+// lap returns the time since its last call. In a crowd the limiter tells the time, which costs less than the clock.
+func (s *side) lap() time.Duration {
+	now := s.counter.Recent.Load()
+	if now == 0 {
+		now = int64(clock.Monotonic())
+	}
+	return time.Duration(max(0, now-exchange(&s.credit.since, now)))
+}
+
+// exchange is a Swap that costs little if the value stays the same, as it mostly does for a busy stream.
+func exchange(v *atomic.Int64, n int64) int64 {
+	if v.Load() == n {
+		return n
+	}
+	return v.Swap(n)
 }
 
 // beginPayment spends credit on n bytes, and tells the limiter whether they may go ahead.
 func (s *side) beginPayment(n int) {
-	spent, idle := int64(n), s.credit.lap()
-	if before := s.credit.spent.Load(); before > 0 && n <= callsize.Credit {
-		spent += max(0, before-amount.Over(s.lim.State().CallerRate/2, idle).Floor())
+	spent, idle := s.credit.spent.Load(), s.lap()
+	if spent > 0 && idle > 0 && n <= callsize.Credit {
+		spent = max(0, spent-amount.Over(s.lim.State().CallerRate/2, idle).Floor())
 	}
-	s.credit.spent.Store(min(spent, callsize.Credit))
+	spent = amount.Sum(spent, int64(n))
+	exchange(&s.credit.spent, min(spent, callsize.Credit))
 	if spent > callsize.Credit {
 		s.canceler.SetRank(0)
 	} else {
@@ -42,7 +54,7 @@ func (s *side) beginPayment(n int) {
 
 // endPayment is called when the wait for those bytes is over.
 func (s *side) endPayment() {
-	if s.credit.lap() > callsize.CreditTime {
+	if s.lap() > callsize.CreditTime {
 		s.credit.spent.Store(callsize.Credit)
 		s.canceler.SetRank(0)
 	}

@@ -83,6 +83,7 @@ func (s *side) prepay(ctx *interrupt.Context, n int, to traits) (got int, watch 
 		size = s.sizeWrite(n, to, watch.running())
 	}
 	var sendBy time.Time
+	align := s.alignment(to)
 	for enough := false; !enough; {
 		granted, err := s.take(ctx, min(size.step, size.most-got))
 		if err != nil {
@@ -93,9 +94,9 @@ func (s *side) prepay(ctx *interrupt.Context, n int, to traits) (got int, watch 
 		if got < size.least && !to.datagrams() {
 			size = s.sizeWrite(n, to, watch.running()) // the rate may have been cut during the wait
 		}
-		enough = got >= size.least || !to.datagrams() && got >= s.alignment(to) && s.deadlineIsNear(&sendBy)
+		enough = got >= size.least || !to.datagrams() && got >= align && s.deadlineIsNear(&sendBy)
 	}
-	if aligned := alignDown(got, s.alignment(to)); got < n && aligned < got {
+	if aligned := alignDown(got, align); got < n && aligned < got {
 		s.lim.Refund(got - aligned)
 		got = aligned
 	}

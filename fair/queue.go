@@ -1,62 +1,76 @@
 package fair
 
-import "container/heap"
-
-// A flowQueue is a binary heap of the waiting flows, with the next to be served at index 0. It implements
-// heap.Interface.
+// A flowQueue is a heap of the waiting flows, with the next to be served at index 0. Each move of a flow costs a cache miss
+// in a long queue, so a node has four children, which halves the moves.
 type flowQueue []place
 
-// A place is a flow with a copy of the fields that order it. In a long queue, reading them from the flows would cost a
-// cache miss for most comparisons. So call fix after changing a queued flow, or use changeAll.
+const children = 4
+
+// A place is a flow with a copy of the fields that order it, so that a comparison reads no flow. Call fix after changing a
+// queued flow, or use changeAll.
 type place struct {
 	virtualFinish  float64
 	asked, arrival int64
 	flow           *flow
 }
 
-func placeOf(f *flow) place { return place{f.virtualFinish, f.asked, f.arrival, f} }
-
-func (q flowQueue) Len() int { return len(q) }
-
-// Less puts the smaller request first among equals, so that an urgent message does not wait for a whole round of bulk.
-func (q flowQueue) Less(i, j int) bool {
-	a, b := &q[i], &q[j]
+// before puts the smaller request first among equals, so that an urgent message does not wait for a whole round of bulk.
+func (a *place) before(b *place) bool {
 	if a.virtualFinish != b.virtualFinish {
 		return a.virtualFinish < b.virtualFinish
 	}
 	return a.asked < b.asked || a.asked == b.asked && a.arrival < b.arrival
 }
 
-func (q flowQueue) Swap(i, j int) {
-	q[i], q[j] = q[j], q[i]
-	q[i].flow.index, q[j].flow.index = i, j
+func (q *flowQueue) push(f *flow) {
+	f.index, *q = len(*q), append(*q, place{})
+	q.fix(f)
 }
 
-func (q *flowQueue) Push(x any) {
-	f := x.(*flow)
-	f.index, *q = len(*q), append(*q, placeOf(f))
-}
-
-func (q *flowQueue) Pop() any {
-	last := len(*q) - 1
-	f := (*q)[last].flow
-	f.index, (*q)[last], *q = -1, place{}, (*q)[:last]
-	return f
+func (q *flowQueue) remove(f *flow) {
+	end := len(*q) - 1
+	last := (*q)[end]
+	(*q)[end], *q = place{}, (*q)[:end]
+	if f.index < end {
+		q.settle(f.index, last)
+	}
+	f.index = -1
 }
 
 // fix moves f to where it belongs after a change.
-func (q *flowQueue) fix(f *flow) {
-	(*q)[f.index] = placeOf(f)
-	heap.Fix(q, f.index)
+func (q flowQueue) fix(f *flow) { q.settle(f.index, place{f.virtualFinish, f.asked, f.arrival, f}) }
+
+// settle moves the vacancy at index i up or down to where p belongs, and puts p there.
+func (q flowQueue) settle(i int, p place) {
+	for parent := (i - 1) / children; i > 0 && p.before(&q[parent]); i, parent = parent, (parent-1)/children {
+		q.put(i, q[parent])
+	}
+	for first := i*children + 1; first < len(q); first = i*children + 1 {
+		least := first
+		for child := first + 1; child < min(first+children, len(q)); child++ {
+			if q[child].before(&q[least]) {
+				least = child
+			}
+		}
+		if !q[least].before(&p) {
+			break
+		}
+		q.put(i, q[least])
+		i = least
+	}
+	q.put(i, p)
 }
+
+func (q flowQueue) put(i int, p place) { q[i], p.flow.index = p, i }
 
 // changeAll applies change to every flow, and restores the order.
 func (q *flowQueue) changeAll(change func(*flow)) {
-	for i, p := range *q {
+	all := *q
+	*q = all[:0] // a push writes only to places that have been read
+	for _, p := range all {
 		change(p.flow)
-		(*q)[i] = placeOf(p.flow)
+		q.push(p.flow)
 	}
-	heap.Init(q)
 }
 
 // first returns the next flow to be served.

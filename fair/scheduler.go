@@ -1,7 +1,6 @@
 package fair
 
 import (
-	"container/heap"
 	"time"
 
 	"github.com/throttle/throttle/internal/facts"
@@ -53,12 +52,12 @@ func (s *scheduler) enqueue(f *flow) {
 	s.limitLag(f)
 	s.arrivals++
 	f.arrival, f.joined = s.arrivals, s.round
-	heap.Push(&s.queue, f)
+	s.queue.push(f)
 }
 
 // dequeue takes f out of the queue, with no reservation.
 func (s *scheduler) dequeue(f *flow) {
-	heap.Remove(&s.queue, f.index)
+	s.queue.remove(f)
 	s.queuedWeight -= f.weight
 	f.pay(f.overtaken)
 	f.reservedIn, f.overtaken = never, 0

@@ -14,6 +14,8 @@ type Counter struct {
 	// Chunk and Blocked have the same values as in the limiter's State.
 	Chunk   atomic.Int64
 	Blocked atomic.Bool
+	// Recent is a clock.Monotonic of the last millisecond or so while a crowd waits, and otherwise zero.
+	Recent atomic.Int64
 	// Refund is the limiter's Refund method.
 	Refund func(n int)
 }

@@ -28,6 +28,11 @@ func (q *Queue) publish(chunk int64) {
 	setInt(&p.counter.Chunk, chunk)
 	setInt(&p.waiters, int64(q.line.len))
 	setInt(&p.waits, 2*q.stats.Waits-int64(q.line.len))
+	if q.batching {
+		p.counter.Recent.Store(int64(q.origin + q.elapsed))
+	} else {
+		setInt(&p.counter.Recent, 0)
+	}
 	setBool(&p.paused, paused)
 	setBool(&p.counter.Blocked, paused || status != Settled || q.line.debtor != nil)
 }

@@ -17,17 +17,17 @@ type claim struct {
 	whole bool
 }
 
-// A waiter is a call that stands in line.
+// A waiter is a call that stands in line. It has 96 bytes, since each further cache line is a miss in a long line.
 type waiter struct {
 	claim
 	prev, next *waiter
 	ready      interrupt.Signal // notified once served
 	since      time.Duration
-	asked      int64 // the request, up to the largest chunk
 	debt       int64 // charged after this waiter came and before the next did
-	served     bool
 	arrival    int64
-	index      int // in the line's ranked, if it has a rank
+	asked      int32 // the request, up to the largest chunk
+	index      int32 // in the line's ranked, if it has a rank
+	served     bool
 }
 
 // A line holds waiters in order of arrival. Charges stand in it too, carried by the waiter ahead of them: if they
@@ -94,12 +94,12 @@ func (l *line) insert(c claim, prev *waiter, now time.Duration) *waiter {
 	l.arrivals++
 	*w = waiter{claim: c, prev: prev, next: *l.after(prev), since: now, arrival: l.arrivals, ready: w.ready}
 	*l.after(prev), *l.before(w.next) = w, w
-	w.asked = min(c.left, callsize.MaxChunk)
+	w.asked = int32(min(c.left, callsize.MaxChunk))
 	if w.Rank > 0 {
 		heap.Push(&l.ranked, w)
 	}
 	l.len++
-	l.asked += w.asked
+	l.asked += int64(w.asked)
 	return w
 }
 
@@ -107,9 +107,9 @@ func (l *line) insert(c claim, prev *waiter, now time.Duration) *waiter {
 func (l *line) remove(w *waiter) (debt int64) {
 	*l.after(w.prev), *l.before(w.next) = w.next, w.prev
 	l.len--
-	l.asked -= w.asked
+	l.asked -= int64(w.asked)
 	if w.Rank > 0 {
-		heap.Remove(&l.ranked, w.index)
+		heap.Remove(&l.ranked, int(w.index))
 	}
 	if l.debtor == w {
 		l.debtor = w.prev
@@ -178,12 +178,12 @@ func (r ranking) Less(i, j int) bool {
 
 func (r ranking) Swap(i, j int) {
 	r[i], r[j] = r[j], r[i]
-	r[i].index, r[j].index = i, j
+	r[i].index, r[j].index = int32(i), int32(j)
 }
 
 func (r *ranking) Push(x any) {
 	w := x.(*waiter)
-	w.index, *r = len(*r), append(*r, w)
+	w.index, *r = int32(len(*r)), append(*r, w)
 }
 
 func (r *ranking) Pop() any {

@@ -47,6 +47,7 @@ type Queue struct {
 	stats     throttle.Stats
 
 	start    time.Time
+	origin   time.Duration // start, as a clock.Monotonic
 	elapsed  time.Duration // since start, as of the last advance
 	now      time.Duration // elapsed, less the time spent paused
 	paused   bool
@@ -66,7 +67,7 @@ func CheckRate(r throttle.Rate) error {
 
 // New returns a queue for a budget that runs at rate.
 func New(b Budget, rate throttle.Rate) *Queue {
-	q := &Queue{algorithm: b, start: clock.Now()}
+	q := &Queue{algorithm: b, start: clock.Now(), origin: clock.Monotonic()}
 	q.alarm = clock.NewAlarm(q.ring)
 	q.useRate(rate)
 	q.published.counter.Refund = q.Refund

@@ -27,7 +27,7 @@ func (q *Queue) TryTake(n int, allowsDebt bool) time.Duration {
 		return q.serve(&c, q.fullChunk, false)
 	}
 	// The first waiter is served when the alarm is due, and the others follow at the rate.
-	rest := min(q.line.asked-q.line.head.asked, int64(q.line.len-1)*int64(q.Chunk()))
+	rest := min(q.line.asked-int64(q.line.head.asked), int64(q.line.len-1)*int64(q.Chunk()))
 	wait := amount.Of(amount.Sum(amount.Sum(rest, q.line.debt), c.left)).Time(int64(q.rate))
 	return max(1, time.Duration(amount.Sum(int64(wait), int64(q.due-q.now))))
 }

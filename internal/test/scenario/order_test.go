@@ -68,6 +68,23 @@ func TestANewClientOfABusyServerEndsItsHandshakeSoon(t *testing.T) {
 	}
 }
 
+// With late timers a crowd is served in batches, and streams then take the time from the limiter.
+func TestAStreamRegainsItsCreditInACrowdThatIsServedInBatches(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		testkit.StretchTimers(t, func(d time.Duration) time.Duration { return d + 50*time.Microsecond })
+		lim := newBucket(4 * throttle.MB)
+		busyConnections(t, 100, false, same(lim))
+		w := throttle.NewWriter(io.Discard, lim)
+		testkit.Must(w.Write(scratch[:2*callsize.Credit]))
+		for range 10 {
+			time.Sleep(20 * time.Millisecond)
+			testkit.Within(t, "the wait", testkit.Timed(func() { testkit.Must(w.Write(scratch[:64])) }), 0, 2*time.Millisecond)
+		}
+		testkit.Within(t, "the wait for more than it has earned", testkit.Timed(func() { testkit.Must(w.Write(scratch[:8000])) }),
+			30*time.Millisecond, time.Second)
+	})
+}
+
 func TestOnlyTheCreditGoesAhead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lim := newBucket(300 * throttle.KB)
