@@ -80,7 +80,7 @@ func (c *controller) tick(now time.Duration, granted int64, samples []sample) {
 // readsFromBuffer reports whether a step without a sample should count as one without a queue. A reader that gets bytes
 // which arrived earlier causes no new round trip, so its rate would otherwise never rise.
 func (c *controller) readsFromBuffer(silence time.Duration) bool {
-	return c.previous.receiving && (!c.law.draining || silence >= silentTime)
+	return c.previous.receiving && (c.law.draining == 0 || silence >= silentTime)
 }
 
 // summarise fills in what the samples tell about a step. It goes by the path of the median sample.

@@ -44,10 +44,11 @@ type law struct {
 	// What was delivered, and in what time. Both lose half at each step, since one step may hold only a few packets.
 	bytes, seconds float64
 
-	draining bool    // the last step had a queue
-	capacity float64 // what the link delivered then
-	rest     int     // steps until the rate grows again
-	growth   float64 // the part of the rate that the next step adds
+	draining   int     // how many steps in a row have had a queue
+	rateBefore float64 // the rate before that queue
+	capacity   float64 // what the link delivered during it
+	rest       int     // steps until the rate grows again
+	growth     float64 // the part of the rate that the next step adds
 }
 
 func newLaw(floor, ceiling float64) law {
@@ -65,7 +66,11 @@ func (l *law) apply(s step) {
 	switch {
 	case s.delay > s.threshold:
 		l.cut(s)
-	case l.draining:
+	case l.draining == 1:
+		// The queue went before the cut could have had an effect, so it was a burst or an error of measurement.
+		l.draining = 0
+		l.set(l.rateBefore)
+	case l.draining > 0:
 		l.resume(s)
 	case l.rest > 0:
 		l.rest--
@@ -75,19 +80,24 @@ func (l *law) apply(s step) {
 }
 
 func (l *law) cut(s step) {
-	part := min(max(s.delay/(drainSteps*s.length.Seconds()), leastCut), mostCut)
+	if l.draining++; l.draining == 1 {
+		l.rateBefore, l.capacity = l.rate, 0
+	}
+	// A receiver sees a queue for some steps after it has gone, and a timeout delivers nothing. So the capacity falls no
+	// faster than the rate does beside another flow.
 	delivered := l.bytes / l.seconds
-	l.draining, l.capacity = true, delivered
+	l.capacity = max(delivered, l.capacity*(1-leastCut))
+	part := min(max(s.delay/(drainSteps*s.length.Seconds()), leastCut), mostCut)
 	l.set(min(l.rate*(1-leastCut), delivered*(1-part)))
 }
 
+// resume stays within the rate that made the queue, since the end of a timeout delivers many steps' bytes at once.
 func (l *law) resume(s step) {
 	if s.receiving {
 		l.capacity *= receiversPart
 	}
-	l.set(max(l.rate, l.capacity))
-	l.growth = firstGrowth / math.Sqrt(l.rate)
-	l.draining, l.rest = false, restSteps
+	l.set(max(l.rate, min(l.capacity, l.rateBefore)))
+	l.draining, l.rest, l.growth = 0, restSteps, firstGrowth/math.Sqrt(l.rate)
 }
 
 // grow stays within twice of what is used. Beyond that there is no evidence that the link carries the rate.

@@ -337,6 +337,7 @@ func TestTheRateReturnsAndRestsAfterAQueue(t *testing.T) {
 		s := step{queueing: queueing{0.06, 0.01}, length: tick, elapsed: tick, granted: 1e6, delivered: 1e6, receiving: receiving}
 		l.apply(s)
 		testkit.Near(t, "rate that empties 60 ms in three steps", l.rate, 600_000, 1e-9)
+		l.apply(s)
 		s.delay = 0
 		for range 1 + 8 {
 			l.apply(s)
@@ -345,6 +346,45 @@ func TestTheRateReturnsAndRestsAfterAQueue(t *testing.T) {
 		l.apply(s)
 		testkit.Within(t, "rate one step later", l.rate, 1.005*want, 1.01*want)
 	}
+}
+
+func TestAQueueOfOneStepChangesNothing(t *testing.T) {
+	l := newLaw(defaultFloor, math.Inf(1))
+	for _, delay := range []float64{0, 0.06, 0, 0} {
+		l.apply(step{queueing: queueing{delay, 0.01}, length: tick, elapsed: tick, granted: l.rate, delivered: l.rate})
+	}
+	testkit.Near(t, "rate after two doublings", l.rate, 4*firstRate, 1e-9)
+}
+
+// During a timeout nothing is delivered, and at its end all that waited behind the lost packet comes at once.
+func TestATimeoutHardlyChangesTheRateThatFollowsIt(t *testing.T) {
+	for last, want := range map[float64]float64{0: 930_000, 20e6: 1e6} {
+		l := newLaw(defaultFloor, math.Inf(1))
+		l.rate = 1e6
+		for _, s := range []struct{ delay, delivered float64 }{{0.02, 1e6}, {0.02, last}, {0, 1e6}} {
+			l.apply(step{queueing: queueing{s.delay, 0.01}, length: tick, elapsed: tick, granted: l.rate, delivered: s.delivered})
+		}
+		testkit.Near(t, fmt.Sprint("rate after a step that delivered ", last), l.rate, want, 1e-9)
+	}
+}
+
+func TestAQueueThatComesAndGoesIsNoNoise(t *testing.T) {
+	p := calmPath(30 * ms)
+	for i := range 300 { // a receiver at the floor can time only some of its windows
+		p.add(30*ms + time.Duration(i%2)*200*ms)
+		p.measure(0, 0)
+	}
+	testkit.Near(t, "noise", noise(p.calmChanges), 0, 0)
+}
+
+func TestTheSawtoothOfAShortQueueIsNoLongerRoute(t *testing.T) {
+	l := newLink(20e6, 5*ms)
+	l.buffer, l.jitter = 51*ms, ms/3
+	l.addNice()
+	l.runUntil(20 * second)
+	rival := l.addLossBased()
+	l.runUntil(time.Minute)
+	testkit.Within(t, "the rival's part", l.part(rival, 25*second, l.now), 0.95, 1.001)
 }
 
 func TestADelayBetweenTwoClocksIsNoRoundTrip(t *testing.T) {

@@ -19,7 +19,7 @@ const (
 	// so on a short path it would never reach a fixed threshold, and would itself give way.
 	leastTarget, defaultTarget = 3 * time.Millisecond, 10 * time.Millisecond
 	// noiseFactor is how many standard errors a median may be off. The base delay is the lowest of many, so it is off too.
-	noiseFactor = 3
+	noiseFactor = 2.5
 
 	// levelSteps is how long a delay has to stay level to count as a longer route. The queue of a flow that backs off at
 	// a loss rises and falls within that time.
@@ -37,6 +37,7 @@ type path struct {
 	// changes holds the size of the second difference at each delay, which a queue that grows or drains at a steady pace does
 	// not change. calmChanges leaves out the steps with a queue, since the bursts of a rival are no noise of the path.
 	changes, calmChanges []float64
+	calm                 int // how many delays have come since the last step with a queue
 
 	known bool
 	base  float64 // the lowest median
@@ -59,19 +60,22 @@ func appendLatest(values []float64, more ...float64) []float64 {
 }
 
 func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
+	var room [history]float64
+	sorted := append(room[:0], values...)
+	slices.Sort(sorted)
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
 func (p *path) latest(n int) float64 { return median(p.delays[max(0, len(p.delays)-n):]) }
 
-// noise returns how far the median of n delays may be off. It goes by the median of changes, which a few outliers do not move.
-func noise(changes []float64, n int) float64 {
+// noise returns how far one delay may be off; the median of n is nearer by √n. It goes by the median of changes, which a few
+// outliers do not move.
+func noise(changes []float64) float64 {
 	const medianOfNormal = 0.6745 * 2.449 // of the size of a second difference, in standard deviations
 	if len(changes) == 0 {
 		return 0
 	}
-	return noiseFactor * median(changes) / medianOfNormal / math.Sqrt(float64(n))
+	return noiseFactor * median(changes) / medianOfNormal
 }
 
 // roundTrip returns the base delay, or zero if that is no round trip.
@@ -94,21 +98,34 @@ func (p *path) measure(now, target time.Duration) queueing {
 	}
 	p.known, p.fresh = len(p.delays) >= baseSamples, 0
 
-	baseError := noise(p.calmChanges, forBase)
+	calm := noise(p.calmChanges)
+	baseError := calm / math.Sqrt(float64(forBase))
 	target = cmp.Or(target, min(max(p.roundTrip()/2, leastTarget), defaultTarget))
-	q := queueing{delay - p.base - baseError, target.Seconds() + noise(p.calmChanges, n)}
-	if q.delay <= q.threshold || len(p.calmChanges) < history {
-		p.calmChanges = appendLatest(p.calmChanges, p.changes[max(0, len(p.changes)-n):]...)
+	q := queueing{delay - p.base - baseError, target.Seconds() + calm/math.Sqrt(float64(n))}
+	if p.calm += n; q.delay > q.threshold {
+		p.calm = 0
 	}
+	counted := n
+	if len(p.calmChanges) == history {
+		counted = min(n, max(0, p.calm-2)) // a change is of three delays
+	}
+	p.calmChanges = appendLatest(p.calmChanges, p.changes[max(0, len(p.changes)-counted):]...)
 
-	p.low, p.high = min(p.low, lowest), max(p.high, lowest)
-	switch {
-	case lowest-p.base-baseError <= q.threshold || p.high-p.low > leastTarget.Seconds()+2*noise(p.changes, forBase):
-		p.low, p.high, p.levelSince = lowest, lowest, now
-	case now-p.levelSince >= p.timeToAccept():
-		p.base = p.low
-	}
+	p.followLevel(now, max(n, 2), lowest-p.base-baseError > q.threshold, lowest)
 	return q
+}
+
+// followLevel raises the base delay to lowest once the delay has stayed high and level. It goes by the median of only n
+// delays. At a low rate a median of more spans a whole sawtooth of a rival's queue, which would then look level.
+func (p *path) followLevel(now time.Duration, n int, queued bool, lowest float64) {
+	delay := p.latest(n)
+	p.low, p.high = min(p.low, delay), max(p.high, delay)
+	switch {
+	case !queued || p.high-p.low > leastTarget.Seconds()+2*noise(p.changes)/math.Sqrt(float64(n)):
+		p.low, p.high, p.levelSince = delay, delay, now
+	case now-p.levelSince >= p.timeToAccept():
+		p.base = lowest
+	}
 }
 
 // timeToAccept returns how long the present level has to last to become the base delay.

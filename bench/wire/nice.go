@@ -18,6 +18,11 @@ const (
 	niceQueue, usualNiceLink = 200 * ms, 2500 * kB
 )
 
+// stretched lengthens a time of the trial on a path of more than 100 ms, so that it holds as many round trips as there.
+func (l *sharedLink) stretched(d time.Duration) time.Duration {
+	return time.Duration(float64(d) * max(1, float64(l.roundTrip)/float64(100*ms)))
+}
+
 func niceRows(links ...throttle.Rate) (rows []row) {
 	for _, link := range links {
 		for _, roundTrip := range []time.Duration{5 * ms, 25 * ms, 100 * ms} {
@@ -37,12 +42,13 @@ func niceRows(links ...throttle.Rate) (rows []row) {
 
 // meetRival runs the usual trial for flows that have been started. It lists the part of each.
 func (l *sharedLink) meetRival(congestionControl string, flows ...*flow) []figure {
-	l.runUntil(rivalComes)
+	at := l.stretched
+	l.runUntil(at(rivalComes))
 	rival := l.startRival(congestionControl)
-	l.runUntil(rivalLeaves)
+	l.runUntil(at(rivalLeaves))
 	rival.stop()
-	l.stopAt(niceEnd)
-	return l.niceFigures(flows, settling, rivalComes, percent(l.part(rival, rivalComes+settling, rivalLeaves)))
+	l.stopAt(at(niceEnd))
+	return l.niceFigures(flows, at(settling), at(rivalComes), percent(l.part(rival, at(rivalComes+settling), at(rivalLeaves))))
 }
 
 // niceFigures takes the time in which the flows were alone, and what the rival got.
@@ -54,10 +60,11 @@ func (l *sharedLink) niceFigures(flows []*flow, from, to time.Duration, rivalsPa
 		}
 		return text
 	}
+	at := l.stretched
 	return []figure{
 		{"alone", parts(from, to)}, {"neighbour's median delay", l.medianDelay(from, to)},
-		{"beside the rival", parts(rivalComes+settling, rivalLeaves)}, {"the rival gets", rivalsPart},
-		{"5 s after it", parts(rivalLeaves+settling, niceEnd)},
+		{"beside the rival", parts(at(rivalComes+settling), at(rivalLeaves))}, {"the rival gets", rivalsPart},
+		{"after it", parts(at(rivalLeaves+settling), at(niceEnd))},
 	}
 }
 

@@ -22,21 +22,36 @@ func withAndWithoutTimestamps(name string, r route, trial func(contender, route)
 	}
 }
 
-func nicePaths() (rows []row) {
+// onHardPaths makes the rows of a trial for each direction of each path.
+func onHardPaths(trial func(contender, route, direction) []figure) (rows []row) {
 	for _, path := range []struct {
 		name              string
 		roundTrip, jitter time.Duration
 	}{{"jitter", usualRoundTrip, wifiJitter}, {"100 ms", 100 * ms, 0}, {"300 ms", 300 * ms, 0}} {
 		r := route{roundTrip: path.roundTrip, jitter: path.jitter, link: usualNiceLink, queue: niceQueue}
 		for _, d := range []direction{upload, download} {
-			rows = append(rows, withAndWithoutTimestamps(fmt.Sprintf("%s, %s", path.name, d), r, func(_ contender, r route) []figure {
-				l := newSharedLink(r, d)
-				figures := l.meetRival("cubic", l.startNice(throttle.Unlimited))
-				return append(figures, figure{"neighbour's p95 delay", delayOf(l.probes, 95, settling, rivalComes)})
+			rows = append(rows, withAndWithoutTimestamps(fmt.Sprintf("%s, %s", path.name, d), r, func(c contender, r route) []figure {
+				return trial(c, r, d)
 			})...)
 		}
 	}
 	return rows
+}
+
+func shapedPaths() []row {
+	return onHardPaths(func(c contender, r route, d direction) []figure {
+		t := start(c, setup{route: r, direction: d, rate: 1 * mB})
+		t.stopAt(10 * second)
+		return []figure{t.reached(settling)}
+	})
+}
+
+func nicePaths() []row {
+	return onHardPaths(func(_ contender, r route, d direction) []figure {
+		l := newSharedLink(r, d)
+		figures := l.meetRival("cubic", l.startNice(throttle.Unlimited))
+		return append(figures, figure{"neighbour's p95 delay", delayOf(l.probes, 95, l.stretched(settling), l.stretched(rivalComes))})
+	})
 }
 
 // besideRival has a rival fill the queue once the download's window fits the empty one, and leave again.

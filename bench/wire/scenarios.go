@@ -51,6 +51,7 @@ var scenarios = []scenario{
 	{"neighbour", "Downloads at 80% of a link with a 300 ms queue", 3, []row{{"16 at 1 MB/s", crowdedLink}}},
 	{"rival", "A download at 1 MB/s, and a flow that fills the 200 ms queue of a 2.5 MB/s link", 6,
 		withAndWithoutTimestamps("download", route{link: usualNiceLink, queue: niceQueue}, besideRival)},
+	{"paths", "One transfer at 1 MB/s, on a 2.5 MB/s link that is hard to measure", 8, shapedPaths()},
 	{"idle", "One busy connection and 15 idle ones share 10 MB/s", 3, bothWays(mostlyIdle)},
 	{"rise", "The limit rises from 100 kB/s to 10 MB/s at 2 s", 3, bothWays(rise)},
 	{"cut", "The limit falls from 10 MB/s to 1 MB/s at 2 s", 3, []row{{"download", cut}}},
@@ -65,7 +66,7 @@ var scenarios = []scenario{
 	{"nice", "One transfer with package nice and no ceiling, and a 200 ms queue", 8, niceRows(250*kB, 2500*kB)},
 	{"nice-fast", "The same on a faster link", 3, niceRows(25 * mB)},
 	{"nice-cases", "The same at 2.5 MB/s and 25 ms, with one thing changed", 8, niceCases()},
-	{"nice-paths", "The same at 2.5 MB/s on paths that are hard to measure", 6, nicePaths()},
+	{"nice-paths", "The same at 2.5 MB/s on paths that are hard to measure", 12, nicePaths()},
 	{"disk", "A copy to a file", 1, []row{{"15 MB/s", copyToFile(15 * mB)}}},
 }
 

@@ -112,7 +112,7 @@ func TestTheWindowFitsTheRateAndTheRoundTrip(t *testing.T) {
 				r.adjust(megabyte, steady(c.rate))
 			}
 			testkit.Near(t, "window", m.window(), c.want, 0.001)
-			testkit.Near(t, "clamp", m.options[windowClamp], 2*c.want, 0.001)
+			testkit.Near(t, "clamp", m.options[windowClamp], min(2*c.want, max(c.want, 60_000)), 0.001) // the limit needs 60,000
 		})
 	}
 }
@@ -224,10 +224,27 @@ func TestAtTheLimitABurstHardlyRaisesTheWindow(t *testing.T) {
 	}
 	r.adjust(megabyte, traffic{bytes: 25_000, elapsed: 25 * ms, atLimit: true})
 	testkit.Within(t, "window after a burst", m.window(), 6000, 12_000)
-	r.adjust(megabyte, traffic{bytes: 2500, elapsed: 25 * ms})
-	testkit.Within(t, "window after a short gap", m.window(), 6000, 12_000)
+	m.waiting = 1
 	r.adjust(megabyte, traffic{bytes: 25_000, elapsed: 25 * ms})
 	testkit.Near(t, "window below the limit", m.window(), 60_000, 0.001)
+}
+
+// A download behind another flow's queue comes in bursts, which make it wait for the limit now and then.
+func TestOneShortfallWidensTheWindowForAQueue(t *testing.T) {
+	m := newModel()
+	r := newReceiver(m, smallRmem)
+	r.adjust(megabyte, traffic{bytes: megabyte, elapsed: time.Second, atLimit: true})
+	m.receiveRTT, m.waiting = 195*ms, 0
+	r.adjust(megabyte, traffic{bytes: 12_500, elapsed: 25 * ms})
+	testkit.Near(t, "window", m.window(), 200_000, 0.001)
+}
+
+func TestAReserveIsOfferedAtTheLimitToo(t *testing.T) {
+	m := newModel()
+	r := newReceiver(m, smallRmem)
+	r.reserve = func(int64) int { return 150_000 }
+	r.adjust(megabyte, traffic{elapsed: time.Second, atLimit: true})
+	testkit.Near(t, "clamp", m.options[windowClamp], 150_000, 0)
 }
 
 func TestASurplusIsDrainedWithRoomToSpare(t *testing.T) {
@@ -246,7 +263,9 @@ func TestASurplusIsDrainedWithRoomToSpare(t *testing.T) {
 	testkit.Near(t, "clamp while the reader has bytes in store", m.options[windowClamp], 33_000, 0.001)
 	m.waiting = 0
 	r.adjust(megabyte, traffic{bytes: megabyte, elapsed: time.Second, atLimit: true})
-	testkit.Near(t, "clamp when it has none", m.options[windowClamp], 120_000, 0.001)
+	testkit.Near(t, "clamp when it has none for a moment", m.options[windowClamp], 33_000, 0.001)
+	r.adjust(megabyte, steady(megabyte))
+	testkit.Near(t, "clamp below the limit", m.options[windowClamp], 60_000, 0.001)
 }
 
 func TestABurstWithinTheLimitIsNoSurplus(t *testing.T) {
@@ -255,7 +274,7 @@ func TestABurstWithinTheLimitIsNoSurplus(t *testing.T) {
 	r.adjust(3*megabyte, steady(3*megabyte))
 	m.waiting = 150_000
 	r.adjust(3*megabyte, traffic{bytes: 4000, elapsed: 25 * ms})
-	testkit.Near(t, "clamp", m.options[windowClamp], 2*179_000, 0.001)
+	testkit.Near(t, "clamp", m.options[windowClamp], 180_000, 0.001)
 }
 
 func TestABufferThatGrewBeyondRmemMax(t *testing.T) {
@@ -306,7 +325,7 @@ func TestABufferThatGrewBeyondRmemMax(t *testing.T) {
 	t.Run("is left to the kernel under a limit that needs it", func(t *testing.T) {
 		m, r := start()
 		m.options[windowClamp] = grown
-		wantUncut(t, m, r.adjust(50*megabyte, steady(1000)), grown)
+		wantUncut(t, m, r.adjust(50*megabyte, steady(1000)), grown/2)
 	})
 	t.Run("still fills no faster than the limit, until that is lifted", func(t *testing.T) {
 		m, r := start()

@@ -15,10 +15,10 @@ const (
 	// readDelay is added to the round trip, for the time between the arrival of bytes and their read.
 	readDelay   = 5 * time.Millisecond
 	minInterval = 20 * time.Millisecond
-	// settleTime is how long a rate or a shortfall must last to count, once the limiter makes callers wait.
+	// settleTime is how long a rate must last to count, while the limiter makes callers wait.
 	settleTime = 250 * time.Millisecond
-	// startTime is added to that for a new connection. It first uses what the limiter has saved, so nobody waits, and
-	// its round trips then include the queue that its own first windows make.
+	// startTime is how long the round trip of a new connection does not rise. It first uses what the limiter has saved,
+	// so nobody waits, and its round trips then include the queue that its own first windows make.
 	startTime = time.Second
 	// shrinkPart is how many bytes must be read for the window to shrink by one. The kernel drops what it has promised
 	// room for if the buffer shrinks faster than it is emptied, and its buffer is twice the window.
@@ -31,7 +31,7 @@ const (
 	longPath = 75 * time.Millisecond
 	// surplusPace is the part of the rate that is let in while the buffer holds too much. The rest empties it.
 	surplusPace = 0.9
-	// refillPace is the multiple of the limit that is let in while the socket has unread bytes.
+	// refillPace is the multiple of the limit that is let in while the limiter makes callers wait.
 	refillPace = 1.1
 )
 
@@ -105,6 +105,7 @@ func (r *receiver) windowLimitsSender(recent traffic) bool {
 type sizes struct {
 	present int // what the buffer allows now
 	least   int // holds one segment of the peer
+	reserve int // what the sender gets however little it sends
 	wanted  int // suits the measured rate, and holds the reserve
 	atLimit int // suits the whole limit; unlike wanted, it does not dip between two bursts
 	unread  int // the bytes in the buffer
@@ -140,27 +141,27 @@ func (r *receiver) sizes(limit int64, info tcpInfo) sizes {
 		present = buffer / 2
 	}
 	r.restoreTo, r.maxOffered = max(r.restoreTo, present), max(r.maxOffered, present)
-	least := r.leastWindow(info)
+	least, reserve := r.leastWindow(info), r.reserve(limit)
 	return sizes{
-		present: present, least: least, unread: r.unread(),
-		wanted: max(r.windowFor(r.rate), r.reserve(limit)), atLimit: max(least, r.windowFor(float64(limit))),
+		present: present, least: least, reserve: reserve, unread: r.unread(),
+		wanted: max(r.windowFor(r.rate), reserve), atLimit: max(least, r.windowFor(float64(limit))),
 	}
 }
 
 // choose returns the window and the clamp to set, if the kernel allowed any.
 func (r *receiver) choose(z sizes, recent traffic) (window, clamp int) {
 	window = max(z.wanted, z.least, z.present-int(min(recent.bytes/shrinkPart, int64(z.present))))
-	readerIsHeldBack := z.unread > 0 && recent.atLimit
 	switch {
 	case z.holdsSurplus():
 		// The buffer must not be filled to the last byte: small packets need more room than the kernel expects, so it
 		// would drop them, and the sender would back off for many seconds.
 		return max(window, min(z.present, z.unread)), max(z.least, int(surplusPace*r.rate*r.rtt.Seconds()))
-	case readerIsHeldBack:
+	case recent.atLimit:
 		// On a long path the buffer holds most of a second, and filling it at once would put twice the limit on the wire.
-		return window, min(2*window, max(z.least, int(refillPace*float64(z.atLimit)/2)))
+		return window, min(2*window, max(z.least, z.reserve, int(refillPace*float64(z.atLimit)/2)))
 	}
-	return window, 2 * window
+	// The buffer holds more than its window, and a sender that was offered all of it would overflow a queue on the path.
+	return window, min(2*window, max(z.atLimit, z.wanted))
 }
 
 // apply puts the buffer into the state that the window needs. It reports whether the kernel now keeps the limit.
@@ -198,8 +199,8 @@ func (r *receiver) windowFor(rate float64) int {
 	return int(min(2*rate*(r.rtt+readDelay).Seconds(), math.MaxInt32/4))
 }
 
-// measure updates the rate and the round trip. While callers wait, both are slow to rise: a burst would otherwise
-// raise the window, and so the next burst, until the link's queue is full. Below the limit, both rise at once.
+// measure updates the rate and the round trip. While callers wait, the rate is slow to rise and the round trip does not: a
+// burst would otherwise raise the window, and so the next burst, until the link's queue is full. Below the limit, both rise at once.
 func (r *receiver) measure(limit int64, recent traffic, info tcpInfo) {
 	r.belowFor += recent.elapsed
 	weight := 1.0
@@ -208,7 +209,7 @@ func (r *receiver) measure(limit int64, recent traffic, info tcpInfo) {
 		weight = min(1, float64(recent.elapsed)/float64(settleTime))
 	}
 	r.rate = min(r.rate+(recent.rate(limit)-r.rate)*weight, float64(limit))
-	if r.belowFor >= settleTime && r.unread() == 0 {
+	if r.belowFor > 0 && r.unread() == 0 {
 		r.rtt = info.receiveRTT // the reader is short of data, so allow for the queues on the path
 	}
 	r.rtt = max(info.minRTT, min(r.rtt, info.receiveRTT))

@@ -58,8 +58,8 @@ func TestALongWaitHoldsThePeerBack(t *testing.T) {
 	}{
 		"in a pause":                {facts.State{Rate: megabyte, Paused: true}, true, firstWindow},
 		"after a deep cut":          {facts.State{Rate: 1}, true, firstWindow},
-		"but not at the same limit": {facts.State{Rate: megabyte}, true, 128 << 10},
-		"nor once it is over":       {facts.State{Rate: 1}, false, 128 << 10},
+		"but not at the same limit": {facts.State{Rate: megabyte}, true, 60_000},
+		"nor once it is over":       {facts.State{Rate: 1}, false, 60_000},
 	} {
 		testkit.Virtual(t, name, func(t *testing.T) {
 			m, limit := newModel(), new(steeredLimit)

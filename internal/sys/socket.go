@@ -34,6 +34,7 @@ type tcpInfo struct {
 	unsent                      int
 	minRTT                      time.Duration
 	receiveRTT                  time.Duration // the receiver's own estimate, which includes the queues on the path
+	windowRTT                   time.Duration // that of a windowTimer, which it is without TCP timestamps
 	untimed                     bool          // there will be no such estimate: no TCP timestamps, and Linux before 6.2
 }
 

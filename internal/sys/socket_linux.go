@@ -124,15 +124,17 @@ func (s *kernelSocket) interpret() tcpInfo {
 		unsent: int(i.notSent),
 		minRTT: i.leastRTT(),
 	}
-	switch {
-	case i.Options&hasTimestamps != 0:
-		info.receiveRTT = microseconds(i.Rcv_rtt)
-	case uintptr(s.size) >= unsafe.Offsetof(i.receiveWindow)+unsafe.Sizeof(i.receiveWindow):
-		info.receiveRTT = s.windows.update(progress{
-			at: clock.Monotonic(), received: int64(i.bytesReceived), window: int(i.receiveWindow), segment: info.receiveSegment,
+	timesWindow := uintptr(s.size) >= unsafe.Offsetof(i.receiveWindow)+unsafe.Sizeof(i.receiveWindow)
+	if timesWindow {
+		now := clock.Monotonic()
+		info.windowRTT = s.windows.update(progress{
+			at: now, arrived: now - time.Duration(i.Last_data_recv)*time.Millisecond,
+			received: int64(i.bytesReceived), window: int(i.receiveWindow), segment: info.receiveSegment,
 		})
-	default:
-		info.untimed = true
+	}
+	info.receiveRTT = microseconds(i.Rcv_rtt)
+	if i.Options&hasTimestamps == 0 {
+		info.receiveRTT, info.untimed = info.windowRTT, !timesWindow
 	}
 	return info
 }

@@ -25,7 +25,7 @@ type windowTimer struct {
 
 // progress is the state of a receiver at one time.
 type progress struct {
-	at              time.Duration
+	at, arrived     time.Duration // of the reading, and of the last bytes
 	received        int64
 	window, segment int
 }
@@ -36,12 +36,14 @@ func (w *windowTimer) update(now progress) time.Duration {
 	w.last = now
 	switch {
 	case last.received == 0: // the peer had not begun to send
+	case now.received+int64(now.window) < w.end:
+		w.rtt = 0 // it was smaller than it seemed, since the kernel gives the window as of its last acknowledgement
 	case now.received < w.end:
 		return min(max(w.rtt, now.at-w.start), longestRTT)
 	case w.end > last.received:
 		// The window was filled between two readings, which may be further apart than a round trip.
 		part := float64(w.end-last.received) / float64(now.received-last.received)
-		w.rtt = min(last.at+time.Duration(part*float64(now.at-last.at))-w.start, longestRTT)
+		w.rtt = min(last.at+time.Duration(part*float64(max(0, now.arrived-last.at)))-w.start, longestRTT)
 	default:
 		w.rtt = 0 // it was closed, so the peer was waiting for the reader and not for the path
 	}

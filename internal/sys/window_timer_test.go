@@ -35,9 +35,23 @@ func TestAWindowTimer(t *testing.T) {
 			got := w.update(progress{at: time.Minute, received: 1, window: c.window, segment: 1000})
 			testkit.Near(t, "first estimate", got, 0, 0)
 			for _, r := range c.readings {
-				got = w.update(progress{at: time.Minute + r.at, received: 1 + r.received, window: c.window, segment: 1000})
+				got = w.update(progress{at: time.Minute + r.at, arrived: time.Minute + r.at, received: 1 + r.received, window: c.window, segment: 1000})
 			}
 			testkit.Near(t, "estimate", got, c.want, 0.001)
 		})
+	}
+}
+
+func TestAWindowTimerDoesNotCountTheWaitOfTheReader(t *testing.T) {
+	for name, c := range map[string]struct {
+		then progress
+		want time.Duration
+	}{
+		"that comes late":               {progress{at: 400 * ms, arrived: 100 * ms, received: 8001, window: 8999}, 100 * ms},
+		"whose window closed unnoticed": {progress{at: 400 * ms, received: 1, window: 1000}, 0},
+	} {
+		var w windowTimer
+		w.update(progress{received: 1, window: 8999, segment: 1000})
+		testkit.Near(t, "estimate for one "+name, w.update(c.then), c.want, 0.001)
 	}
 }
