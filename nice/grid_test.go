@@ -36,7 +36,8 @@ func runPath(r *rand.Rand) outcome {
 	l.buffer, l.jitter = time.Duration(between(50, 2000))*ms, time.Duration(r.Float64()*float64(l.roundTrip/5))
 	l.loss, l.skewed, l.random = r.Float64()*0.005, r.IntN(2) == 0, rand.New(rand.NewPCG(r.Uint64(), 0))
 	s := l.addNice()
-	s.observes = r.IntN(2) == 0
+	source := r.IntN(4)
+	s.observes, s.receives = source < 2, source == 2
 
 	l.runUntil(50 * second)
 	l.capacity /= 2
@@ -46,8 +47,8 @@ func runPath(r *rand.Rand) outcome {
 	rival := l.addLossBased()
 	l.runUntil(150 * second)
 	return outcome{
-		path: fmt.Sprintf("%.1f MB/s, round trip %v, jitter %v, queue %v, Observe %v",
-			l.capacity/1e6, l.roundTrip, l.jitter.Round(ms), l.buffer, s.observes),
+		path: fmt.Sprintf("%.1f MB/s, round trip %v, jitter %v, queue %v, Observe %v, download %v",
+			l.capacity/1e6, l.roundTrip, l.jitter.Round(ms), l.buffer, s.observes, s.receives),
 		idle: l.part(s, 20*second, 110*second), rival: l.part(rival, 120*second, 150*second),
 		queue: l.delay(50, 20*second, 110*second), most: max(15*ms, 2*l.jitter),
 	}

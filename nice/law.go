@@ -9,10 +9,10 @@ const (
 	// firstRate is TCP's first window of ten segments on a path of 200 ms.
 	firstRate = 72_000
 
-	// A queue is emptied in drainSteps, by a cut of leastCut to mostCut of the delivered rate. The effect of a cut shows
+	// A queue is emptied in drainSteps, by a cut of at least leastCut of the delivered rate. The effect of a cut shows
 	// only two steps later, so a faster law would swing.
-	drainSteps        = 3
-	leastCut, mostCut = 0.07, 0.5
+	drainSteps = 3
+	leastCut   = 0.07
 	// The rate then returns to what the link delivered. A receiver returns to receiversPart of that, since shaping lets in a
 	// tenth more than the rate while its buffer fills.
 	receiversPart = 0.88
@@ -45,6 +45,7 @@ type law struct {
 	bytes, seconds float64
 
 	draining   int     // how many steps in a row have had a queue
+	calm       int     // and how many had none before those
 	rateBefore float64 // the rate before that queue
 	capacity   float64 // what the link delivered during it
 	rest       int     // steps until the rate grows again
@@ -66,16 +67,18 @@ func (l *law) apply(s step) {
 	switch {
 	case s.delay > s.threshold:
 		l.cut(s)
-	case l.draining == 1:
-		// The queue went before the cut could have had an effect, so it was a burst or an error of measurement.
-		l.draining = 0
+	case l.draining == 1 && l.calm >= drainSteps:
+		// The queue was a burst, or an error of measurement. If it comes again at once, the cut is what emptied it.
+		l.draining, l.calm = 0, 0
 		l.set(l.rateBefore)
 	case l.draining > 0:
 		l.resume(s)
-	case l.rest > 0:
-		l.rest--
 	default:
-		l.grow(s)
+		if l.calm++; l.rest > 0 {
+			l.rest--
+		} else {
+			l.grow(s)
+		}
 	}
 }
 
@@ -87,7 +90,7 @@ func (l *law) cut(s step) {
 	// faster than the rate does beside another flow.
 	delivered := l.bytes / l.seconds
 	l.capacity = max(delivered, l.capacity*(1-leastCut))
-	part := min(max(s.delay/(drainSteps*s.length.Seconds()), leastCut), mostCut)
+	part := max(s.delay/(drainSteps*s.length.Seconds()), leastCut)
 	l.set(min(l.rate*(1-leastCut), delivered*(1-part)))
 }
 
@@ -97,7 +100,7 @@ func (l *law) resume(s step) {
 		l.capacity *= receiversPart
 	}
 	l.set(max(l.rate, min(l.capacity, l.rateBefore)))
-	l.draining, l.rest, l.growth = 0, restSteps, firstGrowth/math.Sqrt(l.rate)
+	l.draining, l.calm, l.rest, l.growth = 0, 0, restSteps, firstGrowth/math.Sqrt(l.rate)
 }
 
 // grow stays within twice of what is used. Beyond that there is no evidence that the link carries the rate.

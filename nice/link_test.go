@@ -37,6 +37,7 @@ type sender struct {
 	controller *controller
 	demand     float64 // the most bytes a second that it has to send
 	observes   bool    // it reports the delay of one packet in each tick, as a caller of Observe does
+	receives   bool    // it is at the far end, and steers the sender by its window
 	path       path
 	due        time.Duration
 
@@ -44,6 +45,7 @@ type sender struct {
 	stopped        bool
 
 	queued, granted float64
+	unread          float64   // of a receiver
 	delivered       []float64 // in each slice
 	reported        int       // the slices that its samples have covered
 }
@@ -82,7 +84,13 @@ func (l *link) runUntil(end time.Duration) {
 		fits := min(1, max(0, room)/max(sum(offered), 1e-9))
 		for i, s := range l.senders {
 			// What does not fit is sent again, so TCP takes that much less from the limiter.
-			s.granted, s.queued = s.granted+offered[i]*fits*(1-l.loss), s.queued+offered[i]*fits
+			s.queued += offered[i] * fits
+			granted := offered[i] * fits * (1 - l.loss)
+			if s.receives {
+				granted = min(s.unread, s.controller.law.rate*slice.Seconds())
+				s.unread -= granted
+			}
+			s.granted += granted
 			if fits < 1 && s.growth > 0 && l.now >= s.due {
 				s.window, s.due = 0.7*s.window, l.now+l.roundTrip+l.buffer
 			}
@@ -100,6 +108,9 @@ func (l *link) rateOf(s *sender) float64 {
 	switch {
 	case s.stopped:
 		return 0
+	case s.receives: // shaping offers a window for a tenth more than the rate, as far as the buffer has room
+		product := s.controller.law.rate * (l.roundTrip + 5*ms).Seconds()
+		return max(0, min(1.1*product, 3.6*product-s.unread)) / (l.roundTrip + l.queueing()).Seconds() / (1 - l.loss)
 	case s.controller != nil:
 		return min(s.controller.law.rate, s.demand) / (1 - l.loss)
 	}
@@ -118,6 +129,7 @@ func (l *link) deliver() {
 	}
 	for _, s := range l.senders {
 		s.delivered = append(s.delivered, s.queued*part*(1-l.loss))
+		s.unread += s.delivered[len(s.delivered)-1]
 		s.queued *= 1 - part
 	}
 	l.queued *= 1 - part
@@ -136,12 +148,15 @@ func (l *link) report(s *sender) {
 			found--
 		}
 		delay := l.roundTrip + l.delays[found]
+		if s.receives { // the last eighth of a window is not timed
+			delay = max(l.roundTrip, delay*7/8)
+		}
 		switch {
 		case s.observes && l.random.Float64() >= l.loss:
 			s.controller.observe(delay + l.noise(1))
 			s.reported = known
 		case !s.observes && delivered >= packet:
-			samples = []sample{{path: &s.path, delay: delay + l.noise(min(int(delivered/packet), 4)), delivered: int64(delivered)}}
+			samples = []sample{{path: &s.path, delay: delay + l.noise(min(int(delivered/packet), 4)), delivered: int64(delivered), receiving: s.receives}}
 			s.reported = known
 		}
 	}
