@@ -373,6 +373,18 @@ func TestATimeoutHardlyChangesTheRateThatFollowsIt(t *testing.T) {
 	}
 }
 
+func TestOneLowStepOfANoisyPathIsNotItsBase(t *testing.T) {
+	var p path
+	random := rand.New(rand.NewPCG(1, 1))
+	for i := range 200 {
+		if p.add(300*ms + time.Duration(random.NormFloat64()*float64(40*ms))); i >= 194 {
+			p.delays[len(p.delays)-1] = 0.18
+		}
+		p.measure(0, 0)
+	}
+	testkit.Near(t, "base delay", p.roundTrip(), 300*ms, 0.12)
+}
+
 func TestAQueueThatComesAndGoesIsNoNoise(t *testing.T) {
 	p := calmPath(30 * ms)
 	for i := range 300 { // a receiver at the floor can time only some of its windows

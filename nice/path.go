@@ -91,19 +91,21 @@ type queueing struct{ delay, threshold float64 }
 
 // measure ends a step. A target of zero is that of the path. The time now may count from any moment.
 func (p *path) measure(now, target time.Duration) queueing {
-	n, forBase := min(p.fresh, history), min(max(p.fresh, baseSamples), history)
+	// On a noisy path the base takes more delays. One step that is low by chance would make all later ones look like a queue.
+	calm := noise(p.calmChanges)
+	enough := int(min(max(math.Pow(calm/defaultTarget.Seconds(), 2), baseSamples), history/2))
+	n, forBase := min(p.fresh, history), max(min(p.fresh, history), enough)
 	delay, lowest := p.latest(n), p.latest(forBase)
 	if !p.known || lowest < p.base {
 		p.base = lowest
 	}
-	p.known, p.fresh = len(p.delays) >= baseSamples, 0
+	p.known, p.fresh = p.known || len(p.delays) >= enough, 0
 
-	calm := noise(p.calmChanges)
 	baseError := calm / math.Sqrt(float64(forBase))
 	target = cmp.Or(target, min(max(p.roundTrip()/2, leastTarget), defaultTarget))
 	q := queueing{delay - p.base - baseError, target.Seconds() + calm/math.Sqrt(float64(n))}
 	if p.calm += n; q.delay > q.threshold {
-		p.calm = 0
+		p.calm, p.known = 0, len(p.delays) >= baseSamples // more delays would make this queue a part of the base
 	}
 	counted := n
 	if len(p.calmChanges) == history {

@@ -263,7 +263,7 @@ func TestASurplusIsDrainedWithRoomToSpare(t *testing.T) {
 	testkit.Near(t, "clamp while the reader has bytes in store", m.options[windowClamp], 33_000, 0.001)
 	m.waiting = 0
 	r.adjust(megabyte, traffic{bytes: megabyte, elapsed: time.Second, atLimit: true})
-	testkit.Near(t, "clamp when it has none for a moment", m.options[windowClamp], 33_000, 0.001)
+	testkit.Near(t, "clamp when it has none for a moment", m.options[windowClamp], 40_500, 0.001)
 	r.adjust(megabyte, steady(megabyte))
 	testkit.Near(t, "clamp below the limit", m.options[windowClamp], 60_000, 0.001)
 }
@@ -330,7 +330,7 @@ func TestABufferThatGrewBeyondRmemMax(t *testing.T) {
 	t.Run("still fills no faster than the limit, until that is lifted", func(t *testing.T) {
 		m, r := start()
 		m.waiting = megabyte
-		wantUncut(t, m, r.adjust(50*megabyte, traffic{bytes: 50 * megabyte, elapsed: time.Second, atLimit: true}), 1_650_000)
+		wantUncut(t, m, r.adjust(50*megabyte, traffic{bytes: 50 * megabyte, elapsed: time.Second, atLimit: true}), 1_775_000)
 		wantUncut(t, m, r.adjust(facts.Unlimited, traffic{}), grown)
 	})
 	t.Run("is handed back when the limit is lifted", func(t *testing.T) {

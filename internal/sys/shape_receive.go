@@ -33,6 +33,9 @@ const (
 	surplusPace = 0.9
 	// refillPace is the multiple of the limit that is let in while the limiter makes callers wait.
 	refillPace = 1.1
+	// lackPart adds a part of what the buffer lacks to one round trip of the limit. With jitter the mean round trip is longer
+	// than the least, and the reader would keep running dry.
+	lackPart = 4
 )
 
 // A receiver sizes the receive buffer to twice the connection's bandwidth-delay product. The sender can then run ahead
@@ -158,7 +161,9 @@ func (r *receiver) choose(z sizes, recent traffic) (window, clamp int) {
 		return max(window, min(z.present, z.unread)), max(z.least, int(surplusPace*r.rate*r.rtt.Seconds()))
 	case recent.atLimit:
 		// On a long path the buffer holds most of a second, and filling it at once would put twice the limit on the wire.
-		return window, min(2*window, max(z.least, z.reserve, int(refillPace*float64(z.atLimit)/2)))
+		product := z.atLimit / 2
+		refill := int(refillPace*float64(product)) + max(0, product-z.unread)/lackPart
+		return window, min(2*window, max(z.least, z.reserve, refill))
 	}
 	// The buffer holds more than its window, and a sender that was offered all of it would overflow a queue on the path.
 	return window, min(2*window, max(z.atLimit, z.wanted))
