@@ -72,7 +72,7 @@ func networkTraits(stream addresser) (t traits) {
 	case "ip", "ip4", "ip6", "unixgram", "unixpacket":
 		t.maxMessage = math.MaxInt
 	case "udp", "udp4", "udp6":
-		// A QUIC or KCP stream has this address too. What does not show its UDP socket may be either, and both work if
+		// A QUIC or KCP stream has this address too. What does not hold a UDP socket may be either, and both work if
 		// only the calls that are too large for a packet are cut.
 		t.maxMessage = maxPacket
 		if sys.IsPacketConn(c) {

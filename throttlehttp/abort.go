@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/throttle/throttle/internal/sys"
@@ -83,10 +84,18 @@ func (w *responseWriter) resetConn(r *http.Request) bool {
 // same time, it chooses between the two at random.
 const timeoutHeadStart = 100 * time.Millisecond
 
-// panicToAbort has the server abort a response whose connection is out of reach.
-func panicToAbort(ctx context.Context) {
+// panicToAbort has the server abort a response whose connection is out of reach. The cause is that of the handler's own
+// panic, or nil.
+func panicToAbort(ctx context.Context, cause any) {
+	if cause == nil {
+		cause = http.ErrAbortHandler
+	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		time.Sleep(timeoutHeadStart)
 	}
-	panic(http.ErrAbortHandler)
+	// If middleware recovered and returned, the server would end the body as if it were whole. A Goexit goes on after that.
+	defer func() { panic(cause) }()
+	if ctx.Value(http.ServerContextKey) != nil {
+		runtime.Goexit()
+	}
 }

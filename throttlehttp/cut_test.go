@@ -122,6 +122,10 @@ func TestACutResponseFailsAtTheClient(t *testing.T) {
 			defer swallowPanic()
 			h.ServeHTTP(unwrappable{w}, r)
 		},
+		"recovery, no Unwrap": func(h http.Handler, w http.ResponseWriter, r *http.Request) {
+			defer swallowPanic()
+			h.ServeHTTP(opaque{w}, r)
+		},
 		"no Unwrap": func(h http.Handler, w http.ResponseWriter, r *http.Request) { h.ServeHTTP(opaque{w}, r) },
 	}
 	onBoth(t, func(t *testing.T, h2 bool) {
@@ -141,7 +145,7 @@ func TestACutResponseFailsAtTheClient(t *testing.T) {
 			for _, cause := range []string{"context", "limiter", "deadline"} {
 				for outerName, outer := range outers {
 					for _, sent := range []int{0, 100, 70_000} {
-						if (cause == "deadline" && outerName == "no Unwrap") || (sent > 100 && senderName[:2] == "fl") {
+						if (cause == "deadline" && strings.HasSuffix(outerName, "no Unwrap")) || (sent > 100 && senderName[:2] == "fl") {
 							continue
 						}
 						name := fmt.Sprintf("%s/%s/%s/%d", senderName, cause, outerName, sent)

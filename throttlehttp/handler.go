@@ -24,14 +24,15 @@ import (
 //
 // Once the limit has cut a response, later writes fail too, and the connection or HTTP/2 stream is reset when next
 // returns. If outer middleware hides the connection, the handler answers 503 or, when it is too late for that, panics
-// with [http.ErrAbortHandler]. An error status that next set is left to stand if none of its body was sent.
+// with [http.ErrAbortHandler]. Under a server the goroutine then ends even if that is recovered, as with runtime.Goexit. An
+// error status that next set is left to stand if none of its body was sent.
 //
 // [http.MaxBytesReader] closes the connection only if it is given the server's own writer, so put
 // [http.MaxBytesHandler] outside this handler. The writer is no http.Pusher; call its Unwrap for that. With a limited
 // request body, outer middleware sees r.Pattern, path values and parsed forms only after next has returned.
 //
-// net/http offers no way to show a cut if outer middleware without Unwrap swallows that panic or began the response itself,
-// or if the body ends with a connection that cannot be reset, as HTTP/1.0 on a Unix socket does. A paused handler does not
+// net/http offers no way to show a cut if outer middleware without Unwrap began the response itself, or if the body
+// ends with a connection that cannot be reset, as HTTP/1.0 on a Unix socket does. A paused handler does not
 // notice that its client has left behind a listener that hides the socket, or while the socket's buffer is full; a deadline
 // bounds that wait.
 func NewHandler(next http.Handler, limits func(*http.Request) (read, write throttle.Limiter)) http.Handler {
@@ -55,14 +56,9 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 		defer rw.sink.Writes.SetDeadline(time.Time{}) // its timer would keep a finished request in memory
 
 		// A deferred call also covers a handler that panics on a failed write, as httputil.ReverseProxy does.
-		returned := false
 		defer func() {
-			if !rw.cutLooksWhole() {
-				return
-			}
-			aborted := rw.abort(r)
-			if !aborted && returned {
-				panicToAbort(r.Context())
+			if rw.cutLooksWhole() && !rw.abort(r) {
+				panicToAbort(r.Context(), recover())
 			}
 		}()
 
@@ -80,7 +76,6 @@ func NewHandler(next http.Handler, limits func(*http.Request) (read, write throt
 		} else {
 			next.ServeHTTP(rw, inner)
 		}
-		returned = true
 	})
 }
 

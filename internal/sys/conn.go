@@ -22,23 +22,25 @@ func Innermost(c net.Conn) net.Conn {
 	}
 }
 
-// IsPacketConn reports whether c is a net.PacketConn, or a struct{ net.Conn } or the like that embeds one.
+// IsPacketConn reports whether c is a net.PacketConn, or has a field that is a net.Conn and leads to one. A stream on top of
+// UDP, as in QUIC or KCP, has no such field: it needs the addresses, and so keeps its socket as a net.PacketConn.
 func IsPacketConn(c net.Conn) bool {
-	if _, ok := c.(net.PacketConn); ok {
+	const mostWrappers = 8 // ends a cycle
+	return leadsToPacketConn(reflect.ValueOf(c), mostWrappers)
+}
+
+func leadsToPacketConn(v reflect.Value, depth int) bool {
+	if v.Kind() == reflect.Interface {
+		v = v.Elem()
+	}
+	if v.IsValid() && v.Type().Implements(reflect.TypeFor[net.PacketConn]()) {
 		return true
 	}
-	v := reflect.Indirect(reflect.ValueOf(c))
-	if v.Kind() != reflect.Struct {
-		return false
+	v = reflect.Indirect(v)
+	for i := 0; depth > 0 && v.Kind() == reflect.Struct && i < v.NumField(); i++ {
+		if field := v.Field(i); field.Type().Implements(reflect.TypeFor[net.Conn]()) && leadsToPacketConn(field, depth-1) {
+			return true
+		}
 	}
-	field, ok := v.Type().FieldByName("Conn")
-	if !ok || !field.Anonymous {
-		return false
-	}
-	embedded, err := v.FieldByIndexErr(field.Index)
-	if err != nil {
-		return false
-	}
-	inner, ok := embedded.Interface().(net.Conn)
-	return ok && IsPacketConn(inner)
+	return false
 }

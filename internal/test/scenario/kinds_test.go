@@ -39,11 +39,24 @@ func TestOnlyCallsTooLargeForAPacketAreCutOnAUDPAddress(t *testing.T) {
 	}
 }
 
-func TestATypeThatEmbedsAUDPSocketKeepsLargeDatagramsWhole(t *testing.T) {
+// A private has the connection in a field that is neither embedded nor exported.
+type private struct {
+	udpStore
+	self *private
+	conn net.Conn
+}
+
+func (p *private) Read(b []byte) (int, error)  { return p.conn.Read(b) }
+func (p *private) Write(b []byte) (int, error) { return p.conn.Write(b) }
+func (p *private) Close() error                { return p.conn.Close() }
+
+func TestATypeThatHoldsAUDPSocketKeepsLargeDatagramsWhole(t *testing.T) {
 	type inner struct{ net.Conn }
 	far := testkit.ListenUDP(t)
 	near, lim := testkit.Must(net.Dial("udp", far.LocalAddr().String())), newBucket(500*throttle.KB)
-	c := throttle.NewConn(&struct{ inner }{inner{struct{ net.Conn }{near}}}, lim, lim)
+	hidden := &private{conn: struct{ net.Conn }{near}}
+	hidden.self = hidden
+	c := throttle.NewConn(&struct{ inner }{inner{hidden}}, lim, lim)
 	defer func() { testkit.OK(c.Close()) }()
 
 	p := make([]byte, 9100)
