@@ -9,7 +9,7 @@ const (
 	// firstRate is TCP's first window of ten segments on a path of 200 ms.
 	firstRate = 72_000
 
-	// A queue is emptied in drainSteps, by a cut of at least leastCut of the delivered rate. The effect of a cut shows
+	// A short queue is emptied in drainSteps, by a cut of at least leastCut of the delivered rate. The effect of a cut shows
 	// only two steps later, so a faster law would swing.
 	drainSteps = 3
 	leastCut   = 0.07
@@ -90,16 +90,17 @@ func (l *law) cut(s step) {
 	// faster than the rate does beside another flow.
 	delivered := l.bytes / l.seconds
 	l.capacity = max(delivered, l.capacity*(1-leastCut))
+	// Dividing keeps one very long delay from taking the rate to the floor.
 	part := max(s.delay/(drainSteps*s.length.Seconds()), leastCut)
-	l.set(min(l.rate*(1-leastCut), delivered*(1-part)))
+	l.set(min(l.rate*(1-leastCut), delivered/(1+part)))
 }
 
-// resume stays within the rate that made the queue, since the end of a timeout delivers many steps' bytes at once.
+// resume stays within twice the rate that made the queue, since the end of a timeout delivers many steps' bytes at once.
 func (l *law) resume(s step) {
 	if s.receiving {
 		l.capacity *= receiversPart
 	}
-	l.set(max(l.rate, min(l.capacity, l.rateBefore)))
+	l.set(max(l.rate, min(l.capacity, 2*l.rateBefore)))
 	l.draining, l.calm, l.rest, l.growth = 0, 0, restSteps, firstGrowth/math.Sqrt(l.rate)
 }
 

@@ -336,7 +336,7 @@ func TestTheRateReturnsAndRestsAfterAQueue(t *testing.T) {
 		l.rate = 1e6
 		s := step{queueing: queueing{0.06, 0.01}, length: tick, elapsed: tick, granted: 1e6, delivered: 1e6, receiving: receiving}
 		l.apply(s)
-		testkit.Near(t, "rate that empties 60 ms in three steps", l.rate, 600_000, 1e-9)
+		testkit.Near(t, "rate for a queue of 60 ms in three steps of 50", l.rate, 1e6/1.4, 1e-9)
 		l.apply(s)
 		s.delay = 0
 		for range 1 + 8 {
@@ -362,8 +362,8 @@ func TestAQueueOfOneStepChangesNothingUnlessItComesBack(t *testing.T) {
 }
 
 // During a timeout nothing is delivered, and at its end all that waited behind the lost packet comes at once.
-func TestATimeoutHardlyChangesTheRateThatFollowsIt(t *testing.T) {
-	for last, want := range map[float64]float64{0: 930_000, 20e6: 1e6} {
+func TestATimeoutLeavesTheRateNearWhereItWas(t *testing.T) {
+	for last, want := range map[float64]float64{0: 930_000, 20e6: 2e6} {
 		l := newLaw(defaultFloor, math.Inf(1))
 		l.rate = 1e6
 		for _, s := range []struct{ delay, delivered float64 }{{0.02, 1e6}, {0.02, last}, {0, 1e6}} {

@@ -230,13 +230,13 @@ func TestAtTheLimitABurstHardlyRaisesTheWindow(t *testing.T) {
 }
 
 // A download behind another flow's queue comes in bursts, which make it wait for the limit now and then.
-func TestOneShortfallWidensTheWindowForAQueue(t *testing.T) {
+func TestEachShortfallWidensTheWindowALittleForAQueue(t *testing.T) {
 	m := newModel()
 	r := newReceiver(m, smallRmem)
 	r.adjust(megabyte, traffic{bytes: megabyte, elapsed: time.Second, atLimit: true})
 	m.receiveRTT, m.waiting = 195*ms, 0
-	r.adjust(megabyte, traffic{bytes: 12_500, elapsed: 25 * ms})
-	testkit.Near(t, "window", m.window(), 200_000, 0.001)
+	r.adjust(megabyte, traffic{bytes: 25_000, elapsed: 25 * ms})
+	testkit.Near(t, "window for a tenth of the queue", m.window(), 2*1000*(25+17+5), 0.001)
 }
 
 func TestAReserveIsOfferedAtTheLimitToo(t *testing.T) {

@@ -15,7 +15,7 @@ const (
 	// readDelay is added to the round trip, for the time between the arrival of bytes and their read.
 	readDelay   = 5 * time.Millisecond
 	minInterval = 20 * time.Millisecond
-	// settleTime is how long a rate must last to count, while the limiter makes callers wait.
+	// settleTime is how long a queue must last to count in full, and a rate too while the limiter makes callers wait.
 	settleTime = 250 * time.Millisecond
 	// startTime is how long the round trip of a new connection does not rise. It first uses what the limiter has saved,
 	// so nobody waits, and its round trips then include the queue that its own first windows make.
@@ -205,20 +205,25 @@ func (r *receiver) windowFor(rate float64) int {
 }
 
 // measure updates the rate and the round trip. While callers wait, the rate is slow to rise and the round trip does not: a
-// burst would otherwise raise the window, and so the next burst, until the link's queue is full. Below the limit, both rise at once.
+// burst would otherwise raise the window, and so the next burst, until the link's queue is full.
 func (r *receiver) measure(limit int64, recent traffic, info tcpInfo) {
 	r.belowFor += recent.elapsed
 	weight := 1.0
 	if recent.atLimit {
 		r.belowFor = 0
-		weight = min(1, float64(recent.elapsed)/float64(settleTime))
+		weight = settled(recent.elapsed)
 	}
 	r.rate = min(r.rate+(recent.rate(limit)-r.rate)*weight, float64(limit))
 	if r.belowFor > 0 && r.unread() == 0 {
-		r.rtt = info.receiveRTT // the reader is short of data, so allow for the queues on the path
+		// The reader is short of data, so allow for the queues on the path. A buffer that grew for each short queue would have
+		// to shrink again, and the kernel then drops packets.
+		r.rtt += time.Duration(float64(info.receiveRTT-r.rtt) * settled(r.belowFor))
 	}
 	r.rtt = max(info.minRTT, min(r.rtt, info.receiveRTT))
 }
+
+// settled returns how much a measurement counts that has lasted for d.
+func settled(d time.Duration) float64 { return min(1, float64(d)/float64(settleTime)) }
 
 // release leaves the buffer and the clamp to the kernel, unless the user has set the buffer.
 func (r *receiver) release() {
