@@ -108,7 +108,7 @@ func TestTheWindowFitsTheRateAndTheRoundTrip(t *testing.T) {
 			m := newModel()
 			c.change(m)
 			r := newReceiver(m, smallRmem)
-			for range 20 {
+			for range 60 {
 				r.adjust(megabyte, steady(c.rate))
 			}
 			testkit.Near(t, "window", m.window(), c.want, 0.001)
@@ -121,10 +121,10 @@ func TestTheBufferShrinksSlowerThanItIsEmptied(t *testing.T) {
 	m := newModel()
 	r := newReceiver(m, smallRmem)
 	r.adjust(3*megabyte, steady(3*megabyte))
-	for range 400 {
+	for range 1200 {
 		before := m.options[receiveBuffer]
 		r.adjust(100_000, traffic{bytes: 2000, elapsed: 20 * ms})
-		testkit.Within(t, "loss of room", before-m.options[receiveBuffer], 0, 1000)
+		testkit.Within(t, "loss of room", before-m.options[receiveBuffer], 0, 350)
 	}
 	testkit.Near(t, "window", m.window(), 6000, 0.001)
 }
@@ -258,7 +258,7 @@ func TestASurplusIsDrainedWithRoomToSpare(t *testing.T) {
 	testkit.Near(t, "window", m.window(), 150_000, 0)
 	testkit.Near(t, "clamp", m.options[windowClamp], 22_500, 0.001)
 	m.waiting = 50_000
-	r.adjust(megabyte, traffic{bytes: megabyte, elapsed: time.Second, atLimit: true})
+	r.adjust(megabyte, traffic{bytes: 2 * megabyte, elapsed: 2 * time.Second, atLimit: true})
 	testkit.Near(t, "window afterwards", m.window(), 60_000, 0.001)
 	testkit.Near(t, "clamp while the reader has bytes in store", m.options[windowClamp], 33_000, 0.001)
 	m.waiting = 0
@@ -304,7 +304,7 @@ func TestABufferThatGrewBeyondRmemMax(t *testing.T) {
 			wantUncut(t, m, r.adjust(megabyte, steady(megabyte)), 22_500)
 		}
 		m.waiting = 1
-		for range 4 {
+		for range 40 {
 			r.adjust(megabyte, steady(megabyte))
 		}
 		if !r.adjust(megabyte, steady(megabyte)) {
@@ -314,7 +314,7 @@ func TestABufferThatGrewBeyondRmemMax(t *testing.T) {
 	})
 	t.Run("is not cut below what is unread", func(t *testing.T) {
 		m, r := start()
-		for range 20 {
+		for range 60 {
 			if r.adjust(megabyte, steady(megabyte)); r.window == smallRmem {
 				break
 			}

@@ -21,8 +21,9 @@ const (
 	// so nobody waits, and its round trips then include the queue that its own first windows make.
 	startTime = time.Second
 	// shrinkPart is how many bytes must be read for the window to shrink by one. The kernel drops what it has promised
-	// room for if the buffer shrinks faster than it is emptied, and its buffer is twice the window.
-	shrinkPart = 4
+	// room for if the buffer shrinks faster than it is emptied. Its buffer is twice the window, and most of what is read is
+	// replaced by new bytes.
+	shrinkPart = 12
 	// rampFactor multiplies a window that holds the sender back. A sender in slow start doubles its own in each
 	// round trip, and hears of ours one round trip late.
 	rampFactor = 4
