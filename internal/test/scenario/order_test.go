@@ -41,8 +41,8 @@ func TestASmallWriteDoesNotQueueBehindCopies(t *testing.T) {
 				slices.Sort(waits)
 				testkit.Within(t, "the median wait", waits[250], 0, 2*time.Millisecond)
 				testkit.Within(t, "the wait at p99", waits[495], 0, 12*time.Millisecond)
-				total, _ := busy.during(time.Second)
-				testkit.Near(t, "the rate of the copies", total, throttle.MB, 0.03)
+				total, _ := busy.during(5 * time.Second) // ten periods, since a group carries bytes from one to the next
+				testkit.Near(t, "the rate of the copies", total/5, throttle.MB, 0.03)
 			})
 		}
 	}
