@@ -132,9 +132,10 @@ func (w *Watch) End() error {
 	if w == nil || w.tree.program == 0 {
 		return nil
 	}
-	if w.check() == nil && w.hasConnections() {
-		time.Sleep(lastReport)
+	if err := w.check(); err != nil || !w.hasConnections() {
+		return err
 	}
+	time.Sleep(lastReport)
 	return w.check()
 }
 
