@@ -32,7 +32,7 @@ func Adapt[L ~float64, R reservation](lim rateLimiter[L, R]) Limiter {
 	if v := reflect.ValueOf(lim); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return Chain()
 	}
-	a := &adapter[L, R]{lim: lim, made: clock.Now()}
+	a := &adapter[L, R]{lim: lim, made: time.Now()}
 	a.Provider = facts.Outside(a)
 	return a
 }
@@ -73,7 +73,7 @@ func (a *adapter[L, R]) OnChange(func(facts.Change))             {}
 
 func (a *adapter[L, R]) Rested(time.Duration) bool {
 	_, more := a.reserveCharges(0)
-	return a.unlimited() || !more && a.lim.TokensAt(clock.Now()) >= float64(a.lim.Burst())
+	return a.unlimited() || !more && a.lim.TokensAt(time.Now()) >= float64(a.lim.Burst())
 }
 
 func (a *adapter[L, R]) Take(ctx context.Context, n int) (int, error) {
@@ -123,7 +123,7 @@ func cancelAll[R reservation](parts []R) {
 func (a *adapter[L, R]) reserve(parts []R, n int) (_ []R, wait time.Duration, ok bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	now, burst := clock.Now(), max(1, a.lim.Burst())
+	now, burst := time.Now(), max(1, a.lim.Burst())
 	for ; n > 0; n -= burst {
 		r := a.lim.ReserveN(now, min(n, burst))
 		if !r.OK() {
@@ -140,7 +140,7 @@ func (a *adapter[L, R]) reserveCharges(n int) (wait time.Duration, more bool) {
 	const maxBursts = 1024
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	now := clock.Now()
+	now := time.Now()
 	a.owed = amount.Sum(a.owed, int64(n))
 	for i := 0; i < maxBursts && a.owed > 0; i++ {
 		size := min(a.owed, int64(max(1, a.lim.Burst())))
@@ -163,7 +163,7 @@ func (a *adapter[L, R]) Refund(n int) {
 	defer a.mu.Unlock()
 	// Waiters keep their times, so a refund behind them would let the next caller go together with the last.
 	// x/time rounds a wait down to whole nanoseconds, so a balance that is short by less means that nobody waits.
-	if now := clock.Now(); n > 0 && a.lim.TokensAt(now.Add(time.Nanosecond)) >= 0 {
+	if now := time.Now(); n > 0 && a.lim.TokensAt(now.Add(time.Nanosecond)) >= 0 {
 		a.lim.ReserveN(now, -n) // x/time adds the tokens, and cuts them to the burst at their next use
 	}
 }

@@ -57,7 +57,7 @@ func (c *chain) Take(ctx context.Context, n int) (int, error) {
 		if err != nil {
 			return granted, err
 		}
-		granted, valid, err := c.takeRest(ctx, granted)
+		granted, valid, err := c.takeOther(ctx, c.first, c.rest, granted, true)
 		if valid || err != nil {
 			return granted, err
 		}
@@ -82,40 +82,45 @@ func (c *chain) firstContext(ctx context.Context, n int) context.Context {
 	return interrupt.PayingLater(ctx)
 }
 
-// takeRest asks the second link for up to n bytes, which the first has granted. If the result is not valid, both links
-// have been refunded, and unless there is an error the caller starts again.
-func (c *chain) takeRest(ctx context.Context, n int) (granted int, valid bool, err error) {
-	first := c.hold(c.first, n)
-	defer first.release()
-	if first.needsTimeLimit() {
-		return c.takeRestAfterOutside(ctx, first)
+// takeOther asks other for up to n bytes, which held has granted. If the result is not valid, both links have been refunded,
+// and unless there is an error the caller starts again.
+//
+// Suppose that a client has 1,000 connections and a bucket of its own, and that they wait for a busy total. If each kept its
+// grant of the bucket, they could all send together once the total is free, or after the client was paused. So only a few
+// keep it. The others give it back, and reclaim it after their wait. A limiter from outside cannot count what its callers
+// keep, so as the first link it gets each grant back after a time.
+func (c *chain) takeOther(ctx context.Context, held, other facts.Known, n int, heldIsFirst bool) (got int, valid bool, err error) {
+	path, before := held.FastPath(), held.State()
+	kept := c.repeats // otherwise the other link would be granted the very bytes that were given back, again and again
+	if !kept && path.Hold(n) {
+		kept = true
+		defer path.Release(n)
 	}
-	granted, err = facts.Take(ctx, c.rest.Limiter, n)
-	return first.settle(c.rest, granted, err)
-}
-
-// takeRestAfterOutside is takeRest where the first link is a limiter from outside this module. That cannot count how
-// much its callers hold, so it gets its grant back if the second link takes longer than facts.HoldTime.
-func (c *chain) takeRestAfterOutside(ctx context.Context, first heldGrant) (granted int, valid bool, err error) {
-	n := first.n
-	refund := clock.AfterFunc(facts.HoldTime, func() { c.first.Refund(n) })
-	granted, err = facts.Take(ctx, c.rest.Limiter, n)
-	switch {
-	case refund.Stop():
-		return first.settle(c.rest, granted, err)
-	case err != nil:
-		return 0, false, err
+	var timeLimit *time.Timer
+	if !kept {
+		held.Refund(n)
+	} else if heldIsFirst && path.Opaque && n > 0 {
+		timeLimit = clock.AfterFunc(facts.HoldTime, func() { held.Refund(n) })
 	}
-	return c.retakeFirst(ctx, granted)
-}
-
-// retakeFirst asks the first link for up to n bytes, which the second has granted. Starting again instead would never
-// end if each wait for the second link is longer than facts.HoldTime.
-func (c *chain) retakeFirst(ctx context.Context, n int) (granted int, valid bool, err error) {
-	rest := c.hold(c.rest, n)
-	defer rest.release()
-	granted, err = facts.Take(ctx, c.first.Limiter, n)
-	return rest.settle(c.first, granted, err)
+	got, err = facts.Take(ctx, other.Limiter, n)
+	if timeLimit != nil && !timeLimit.Stop() {
+		if err != nil {
+			return 0, false, err
+		}
+		return c.takeOther(ctx, other, held, got, false) // starting again would never end if each wait is this long
+	}
+	now := held.State()
+	switch valid = err == nil && !now.Paused && now.Rate >= before.Rate/2; { // a pause or a deep cut voids the grant
+	case valid && kept:
+		held.Refund(n - got)
+		return got, true, nil
+	case valid && held.Reclaim(got):
+		return got, true, nil
+	case kept:
+		held.Refund(n)
+	}
+	other.Refund(got)
+	return 0, false, err
 }
 
 func (c *chain) Charge(n int) {
@@ -142,22 +147,6 @@ func (c *chain) Memory() *callsize.Memory { return cmp.Or(c.rest.Memory(), c.fir
 func (c *chain) RestoreOverflow(d time.Duration) {
 	c.first.RestoreOverflow(d)
 	c.rest.RestoreOverflow(d)
-}
-
-func (c *chain) Hold(n int) bool {
-	if !c.first.Hold(n) {
-		return false
-	}
-	if !c.rest.Hold(n) {
-		c.first.Release(n)
-		return false
-	}
-	return true
-}
-
-func (c *chain) Release(n int) {
-	c.first.Release(n)
-	c.rest.Release(n)
 }
 
 func (c *chain) Reclaim(n int) bool {

@@ -24,57 +24,6 @@ func NewConn(c net.Conn, read, write Limiter, opts ...Option) *ThrottledConn {
 	return t
 }
 
-// A duplex is the two sides of one stream.
-type duplex struct {
-	in        ThrottledReader
-	out       ThrottledWriter
-	writeLock interrupt.Mutex
-}
-
-func (d *duplex) init(rw io.ReadWriter, read, write Limiter, opts []Option) {
-	settings := newSettings(opts)
-	d.in.src, d.out.dst = rw, rw
-	initSide(&d.in.side, reading, rw, read, settings)
-	initSide(&d.out.side, writing, rw, write, settings)
-	d.writeLock.Init()
-}
-
-// write holds a lock for the whole of p. A bare connection never mixes the bytes of concurrent writes, and the wrapper
-// would, since it cuts them into parts.
-func (d *duplex) write(p []byte) (int, error) {
-	if !d.writeLock.TryLock() {
-		ctx := d.out.canceler.Context()
-		if err := d.writeLock.Lock(ctx); err != nil {
-			return 0, ctx.Explain(err)
-		}
-	}
-	defer d.writeLock.Unlock()
-	return d.out.Write(p)
-}
-
-func (d *duplex) readFrom(r io.Reader) (int64, error) {
-	c := d.out.copierFrom(r)
-	c.write, c.writeLock = d.write, &d.writeLock
-	return c.run()
-}
-
-func (d *duplex) close() error {
-	d.in.canceler.Close(net.ErrClosed)
-	return d.out.Close()
-}
-
-// Read behaves as [ThrottledReader.Read] does.
-func (t *ThrottledConn) Read(p []byte) (int, error) { return t.in.Read(p) }
-
-// Write behaves as [ThrottledWriter.Write] does, except that the parts of concurrent calls do not interleave.
-func (t *ThrottledConn) Write(p []byte) (int, error) { return t.write(p) }
-
-// ReadFrom behaves as [ThrottledWriter.ReadFrom] does.
-func (t *ThrottledConn) ReadFrom(r io.Reader) (int64, error) { return t.readFrom(r) }
-
-// WriteTo behaves as [ThrottledReader.WriteTo] does.
-func (t *ThrottledConn) WriteTo(w io.Writer) (int64, error) { return t.in.WriteTo(w) }
-
 // Close ends waiting and future calls with net.ErrClosed, and closes the connection.
 func (t *ThrottledConn) Close() error { return t.close() }
 

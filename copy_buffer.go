@@ -1,6 +1,7 @@
 package throttle
 
 import (
+	"math/bits"
 	"sync"
 	"sync/atomic"
 )
@@ -29,33 +30,24 @@ type copyBuffer struct {
 // fitBuffer returns the size of the buffer for n bytes, which is less than n only for the largest.
 func fitBuffer(n int) int { return smallBuffer << stepFor(n) }
 
-func stepFor(n int) (step int) {
-	for step+1 < bufferSizes && smallBuffer<<step < n {
-		step++
-	}
-	return step
-}
+func stepFor(n int) int { return min(bits.Len(uint(max(0, n-1)/smallBuffer)), bufferSizes-1) }
 
 // upTo returns the space for a read of n bytes. It is shorter beyond the largest size, and while the allowance is used
 // up.
 func (b *copyBuffer) upTo(n int) []byte {
 	if step := stepFor(n); b.p == nil || step != b.step {
 		b.release()
-		if step > 0 && !borrow(smallBuffer<<step) {
+		if size := int64(smallBuffer) << step; step > 0 && bufferBytes.Add(size) > bufferAllowance {
+			bufferBytes.Add(-size)
 			step = 0
 		}
-		b.fill(step)
+		b.step = step
+		if b.p, _ = bufferPools[step].Get().(*[]byte); b.p == nil {
+			p := make([]byte, smallBuffer<<step)
+			b.p = &p
+		}
 	}
 	return (*b.p)[:min(n, len(*b.p))]
-}
-
-// borrow takes size bytes of the allowance, and reports false if too little is left.
-func borrow(size int64) bool {
-	total := bufferBytes.Add(size)
-	if total > bufferAllowance {
-		bufferBytes.Add(-size)
-	}
-	return total <= bufferAllowance
 }
 
 // exactly is upTo for a read that must not be cut short, and so ignores the allowance.
@@ -64,15 +56,6 @@ func (b *copyBuffer) exactly(n int) []byte {
 		b.own = make([]byte, n)
 	}
 	return b.own
-}
-
-func (b *copyBuffer) fill(step int) {
-	b.step = step
-	b.p, _ = bufferPools[step].Get().(*[]byte)
-	if b.p == nil {
-		p := make([]byte, smallBuffer<<step)
-		b.p = &p
-	}
 }
 
 // release gives the space back.

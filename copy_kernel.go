@@ -74,11 +74,9 @@ func (z *zeroCopy) move() (int64, error) {
 	z.side.shaper.AwaitRoom(ctx)
 	z.otherEnd.AwaitRoom(ctx)
 	z.side.beginPayment(z.ready)
-	z.side.shaper.BeginWait()
 	z.otherEnd.BeginWait()
 	granted, watch, err := z.side.prepay(ctx, z.ready, z.to)
 	z.side.endPayment()
-	z.side.shaper.EndWait()
 	z.otherEnd.EndWait()
 	if err != nil {
 		return 0, err

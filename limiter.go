@@ -69,7 +69,7 @@ type Stats struct {
 
 func orUnlimited(lim Limiter) Limiter {
 	if lim == nil {
-		return facts.NoLimit{}
+		return facts.NoLimit
 	}
 	return lim
 }

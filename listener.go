@@ -3,16 +3,19 @@ package throttle
 import (
 	"context"
 	"net"
+	"syscall"
 )
 
 // NewListener returns ln with every connection that it accepts wrapped by [NewConn]. Accept calls limits to choose the
 // limiters of each, so that should be quick. A nil limits limits nothing. Closing the listener leaves the connections
 // open, as it does without a limit.
 func NewListener(ln net.Listener, limits func(net.Conn) (read, write Limiter), opts ...Option) net.Listener {
-	if newSettings(opts).Shaping {
-		shapeListener(ln)
+	if c, ok := ln.(syscall.Conn); ok && newSettings(opts).Shaping {
+		if raw, err := c.SyscallConn(); err == nil {
+			_ = ShapingControl("", "", raw) // the connections inherit the window
+		}
 	}
-	return &listener{ln, connWrapper{limits, opts}}
+	return &listener{ln, limits, opts}
 }
 
 // NewDialFunc returns dial with every connection that it makes wrapped as by [NewListener]. The result fits
@@ -37,13 +40,14 @@ func NewDialFunc(
 		if err != nil {
 			return nil, err
 		}
-		return keepPacketConn(connWrapper{limits, opts}.wrap(c)), nil
+		return keepPacketConn(wrapConn(c, limits, opts)), nil
 	}
 }
 
 type listener struct {
 	net.Listener
-	wrapper connWrapper
+	limits func(net.Conn) (read, write Limiter)
+	opts   []Option
 }
 
 func (l *listener) Accept() (net.Conn, error) {
@@ -51,18 +55,13 @@ func (l *listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.wrapper.wrap(c), nil
+	return wrapConn(c, l.limits, l.opts), nil
 }
 
-type connWrapper struct {
-	limits func(net.Conn) (read, write Limiter)
-	opts   []Option
-}
-
-func (w connWrapper) wrap(c net.Conn) *ThrottledConn {
+func wrapConn(c net.Conn, limits func(net.Conn) (read, write Limiter), opts []Option) *ThrottledConn {
 	var read, write Limiter
-	if w.limits != nil {
-		read, write = w.limits(c)
+	if limits != nil {
+		read, write = limits(c)
 	}
-	return NewConn(c, read, write, w.opts...)
+	return NewConn(c, read, write, opts...)
 }

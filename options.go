@@ -1,8 +1,6 @@
 package throttle
 
-import (
-	"context"
-)
+import "context"
 
 // An Option changes how a wrapper is made.
 type Option func(*settings)

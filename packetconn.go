@@ -1,8 +1,6 @@
 package throttle
 
-import (
-	"net"
-)
+import "net"
 
 // A packetConn is a ThrottledConn that is also a net.PacketConn, which is how net.Resolver and others tell UDP from
 // TCP. It is a type of its own because the ReadFrom and WriteTo of ThrottledConn are those of package io.

@@ -55,10 +55,7 @@ func (t *ThrottledReader) readSlow(p []byte, to traits) (int, error) {
 
 // readPart reads into as much of p as one call may move, and pays. It times the call only if p is more than a chunk.
 func (s *side) readPart(read func([]byte) (int, error), p []byte, to traits) (n int, watch stopwatch, err error) {
-	s.shaper.BeginWait()
-	_, err = s.take(s.canceler.Context(), 0) // waits out a pause and unpaid charges
-	s.shaper.EndWait()
-	if err != nil {
+	if _, err := s.take(s.canceler.Context(), 0); err != nil { // waits out a pause and unpaid charges
 		return 0, watch, err
 	}
 	step, size := s.chunk(), len(p)
@@ -86,8 +83,6 @@ func (s *side) readPart(read func([]byte) (int, error), p []byte, to traits) (n 
 // pay waits for n bytes that were read, in steps. If the wait is cut short, the limiter is charged the rest: a debt
 // kept in the wrapper would vanish with it.
 func (s *side) pay(n, step int) error {
-	s.shaper.BeginWait()
-	defer s.shaper.EndWait()
 	s.beginPayment(n)
 	defer s.endPayment()
 	ctx := s.canceler.Context()

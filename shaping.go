@@ -45,16 +45,7 @@ func (t *ThrottledWriter) Shaped() bool { return isShaped(&t.side, writing, t.ds
 // returns an error, on which package net goes on with plain TCP. NewListener comes too late for that, so give it a
 // listener that was made with ShapingControl.
 func ShapingControl(network, address string, c syscall.RawConn) error { //nolint:revive // the names are documentation
-	return sys.ShrinkFirstWindow(c)
-}
-
-// shapeListener makes the first window of the connections that ln accepts small, if its socket can be reached.
-func shapeListener(ln net.Listener) {
-	if c, ok := ln.(syscall.Conn); ok {
-		if raw, err := c.SyscallConn(); err == nil {
-			_ = sys.ShrinkFirstWindow(raw)
-		}
-	}
+	return sys.SetFirstWindow(c, sys.LeastWindow)
 }
 
 // newShaper returns what shapes one direction of stream to the limit of s, or nil.
@@ -78,7 +69,7 @@ func newShaper[S any](s *side, d role, stream S) *sys.Shaper {
 	case tcp && d == writing:
 		return sys.ShapeSending(c, layered, s.lim)
 	case tcp:
-		return sys.ShapeReceiving(c, s.lim)
+		return sys.ShapeReceiving(c, s.lim, nil)
 	case d == writing:
 		return sys.ShapeWriting(c, s.lim)
 	}

@@ -28,15 +28,15 @@ const (
 
 // A side is what a reader and a writer have in common: one direction of a stream, under one limiter.
 type side struct {
-	path *facts.FastPath // nil if a shaper has to see each call
+	path *facts.FastPath // closed if a shaper has to see each call
 	// counter is the path if that is a single counter, and otherwise stays empty. Its methods are inlined, and a
 	// function call would be a good part of a small write.
 	counter *facts.Counter
 
 	// What a waiting call reads comes first. With thousands of streams, each further cache line is a miss.
-	lim    facts.Known
-	credit credit
-	shaper *sys.Shaper // of the wrapped stream, or nil
+	lim     facts.Known
+	lastLap atomic.Int64 // the clock.Monotonic at which the last payment began or ended
+	shaper  *sys.Shaper  // of the wrapped stream, or nil
 	traits
 	canceler interrupt.Canceler // ends its waits
 
@@ -56,8 +56,8 @@ func initSide[S any](s *side, d role, stream S, lim Limiter, set settings) {
 		// Making the shaper undid any small first window from ShapingControl. Without a limit it has no other work.
 		s.shaper, s.shaping = nil, false
 	}
-	if s.shaper == nil {
-		s.path = s.lim.FastPath()
+	if s.path = s.lim.FastPath(); s.shaper != nil {
+		s.path = facts.ClosedPath
 	}
 	s.counter = s.path.Counter()
 	least := max(set.MinChunk, s.least())
@@ -67,6 +67,7 @@ func initSide[S any](s *side, d role, stream S, lim Limiter, set settings) {
 		least = math.MaxInt
 	}
 	s.canceler.Init(set.Context, least)
+	s.canceler.SetCredit(callsize.Credit)
 	switch body := facts.BodyOf(stream); {
 	case body == nil:
 	case d == reading:
@@ -113,9 +114,11 @@ func (s *side) alignment(to traits) int { return max(s.align, to.align) }
 func (s *side) take(ctx *interrupt.Context, n int) (granted int, err error) {
 	err = ctx.Err() // a limiter of the user's may not look at a context unless it waits
 	if err == nil {
+		s.shaper.BeginWait()
 		ctx.Enter()
 		granted, err = facts.Take(ctx, s.lim.Limiter, n)
 		ctx.Leave()
+		s.shaper.EndWait()
 	}
 	if err != nil {
 		return 0, ctx.Explain(err)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/callsize"
-	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 )
 
@@ -16,7 +15,7 @@ type stopwatch struct {
 	call callsize.Call
 }
 
-func (s *stopwatch) start()        { s.last = clock.Now() }
+func (s *stopwatch) start()        { s.last = time.Now() }
 func (s *stopwatch) running() bool { return !s.last.IsZero() }
 
 // lap returns the time since the start or the last lap.
@@ -24,7 +23,7 @@ func (s *stopwatch) lap() time.Duration {
 	if !s.running() {
 		return 0
 	}
-	d := clock.Since(s.last)
+	d := time.Since(s.last)
 	s.last = s.last.Add(d)
 	return d
 }

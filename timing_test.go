@@ -15,7 +15,7 @@ func (chunked) Chunk() int { return 1000 }
 func TestOnlyACallThatIsCutIsTimed(t *testing.T) {
 	for size, want := range map[int]bool{1: false, 1000: false, 1001: true} {
 		var s side
-		initSide(&s, writing, struct{}{}, chunked{facts.NoLimit{}}, settings{Context: t.Context()})
+		initSide(&s, writing, struct{}{}, chunked{facts.NoLimit}, settings{Context: t.Context()})
 		if _, watch, err := s.prepay(s.canceler.Context(), size, traits{}); watch.running() != want || err != nil {
 			t.Errorf("a write of %d bytes: timed is %v, with error %v", size, watch.running(), err)
 		}

@@ -2,7 +2,6 @@ package throttle
 
 import (
 	"io"
-	"io/fs"
 	"math"
 	"net"
 	"strings"
@@ -30,12 +29,6 @@ type traits struct {
 	socket     bool // it ends in a kernel socket, whose buffer makes the time of a write say nothing about its cost
 }
 
-// file is an *os.File, or a type that embeds one.
-type file interface {
-	syscall.Conn
-	Stat() (fs.FileInfo, error)
-}
-
 // traitsOf is the one place that decides what kind of stream was wrapped.
 func traitsOf[S any](stream S) traits {
 	switch r, w := wrappersIn(stream); {
@@ -50,7 +43,7 @@ func traitsOf[S any](stream S) traits {
 	switch s := any(stream).(type) {
 	case addresser:
 		return networkTraits(s)
-	case file:
+	case sys.File:
 		return traits{file: true, align: sys.DirectAlignment(s), maxMessage: sys.RecordSize(s)}
 	case *io.LimitedReader: // this and a SectionReader pass each buffer on as it is
 		return traits{align: traitsOf(s.R).align}

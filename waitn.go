@@ -16,12 +16,14 @@ import (
 // Streams and smaller calls go on beside them. This needs a limiter whose rate is known; see [StateOf].
 func WaitN(ctx context.Context, lim Limiter, n int) error {
 	lim, n = orUnlimited(lim), max(n, 0)
-	if n > lim.Chunk() {
-		unlock, err := lockLargeWaits(ctx, lim)
-		if err != nil {
+	// A limiter without a rate has no lock, and neither has one that cannot be the key of a map.
+	if n > lim.Chunk() && StateOf(lim).Rate != Unlimited && reflect.ValueOf(lim).Comparable() {
+		lock := countCaller(lim, 1)
+		defer countCaller(lim, -1)
+		if err := lock.Lock(ctx); err != nil {
 			return err
 		}
-		defer unlock()
+		defer lock.Unlock()
 	}
 	for got := 0; ; {
 		granted, err := facts.Take(ctx, lim, n-got)
@@ -48,22 +50,6 @@ var largeWaits = struct {
 type countedLock struct {
 	interrupt.Mutex
 	callers int
-}
-
-// lockLargeWaits takes the lock of lim. A limiter without a rate has none, and neither has one that cannot be the key of a map.
-func lockLargeWaits(ctx context.Context, lim Limiter) (unlock func(), err error) {
-	if StateOf(lim).Rate == Unlimited || !reflect.ValueOf(lim).Comparable() {
-		return func() {}, nil
-	}
-	lock := countCaller(lim, 1)
-	if err := lock.Lock(ctx); err != nil {
-		countCaller(lim, -1)
-		return nil, err
-	}
-	return func() {
-		lock.Unlock()
-		countCaller(lim, -1)
-	}, nil
 }
 
 // countCaller returns the lock of lim, which exists only while it has callers.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/throttle/throttle/internal/amount"
 	"github.com/throttle/throttle/internal/callsize"
-	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/interrupt"
 )
 
@@ -112,7 +111,7 @@ func (s *side) deadlineIsNear(sendBy *time.Time) bool {
 	if deadline.IsZero() {
 		return false
 	}
-	now := clock.Now()
+	now := time.Now()
 	if sendBy.IsZero() {
 		*sendBy = now.Add(deadline.Sub(now) / 2)
 	}
@@ -140,7 +139,7 @@ func (s *side) sizeWrite(n int, to traits, timed bool) (size writeSize) {
 	}
 	if deadline := s.canceler.Deadline(); !deadline.IsZero() && size.step > chunk {
 		// A grant comes whole or not at all, so it has to be due well before the deadline.
-		inTime := amount.Over(s.lim.State().Guessed(), max(0, deadline.Sub(clock.Now()))/2).Floor()
+		inTime := amount.Over(s.lim.State().Guessed(), max(0, deadline.Sub(time.Now()))/2).Floor()
 		size.step = int(min(int64(size.step), max(int64(chunk), inTime)))
 	}
 	return size

@@ -38,7 +38,7 @@ type buffer[T any] struct {
 
 func newBuffer[T any](interval time.Duration, maxBatch, maxPending int) *buffer[T] {
 	q := &buffer[T]{
-		start: clock.Now(), base: interval, interval: interval, maxBatch: maxBatch, maxPending: maxPending,
+		start: time.Now(), base: interval, interval: interval, maxBatch: maxBatch, maxPending: maxPending,
 		done: make(chan struct{}), changed: make(chan struct{}),
 	}
 	q.turn.Init()
@@ -63,9 +63,9 @@ func (q *buffer[T]) add(ctx context.Context, item T, cost int) error {
 			}
 			return nil
 		}
-		q.blockedAt = clock.Now()
+		q.blockedAt = time.Now()
 		q.await(ctx.Done())
-		q.blocked += clock.Since(q.blockedAt)
+		q.blocked += time.Since(q.blockedAt)
 		q.blockedAt = time.Time{}
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -76,7 +76,7 @@ func (q *buffer[T]) add(ctx context.Context, item T, cost int) error {
 
 // batchFor returns the batch that an item belongs in, and starts one if needed. It returns nil if the buffer is full.
 func (q *buffer[T]) batchFor(cost int) *batch[T] {
-	now := clock.Now()
+	now := time.Now()
 	if len(q.queue) > 0 {
 		if b := q.queue[len(q.queue)-1]; now.Before(b.due) {
 			if cost <= q.maxBatch-b.size {
@@ -102,7 +102,7 @@ func (q *buffer[T]) setInterval(d time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if n := len(q.queue); n > 0 && d < q.interval {
-		if open, latest := q.queue[n-1], clock.Now().Add(d); open.due.After(latest) {
+		if open, latest := q.queue[n-1], time.Now().Add(d); open.due.After(latest) {
 			open.due = latest
 		}
 	}
@@ -115,14 +115,14 @@ func (q *buffer[T]) takeBlockedTime() (d time.Duration) {
 	defer q.mu.Unlock()
 	d, q.blocked = q.blocked, 0
 	if !q.blockedAt.IsZero() {
-		d, q.blockedAt = d+clock.Since(q.blockedAt), clock.Now()
+		d, q.blockedAt = d+time.Since(q.blockedAt), time.Now()
 	}
 	return d
 }
 
 // cut makes the last batch due now, if it was not yet.
 func (q *buffer[T]) cut() {
-	if n, now := len(q.queue), clock.Now(); n > 0 && now.Before(q.queue[n-1].due) {
+	if n, now := len(q.queue), time.Now(); n > 0 && now.Before(q.queue[n-1].due) {
 		q.queue[n-1].due = now
 	}
 	q.notify()
@@ -133,7 +133,7 @@ func (q *buffer[T]) cut() {
 func (q *buffer[T]) next(timeout time.Duration) (b *batch[T], open bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	deadline := clock.Now().Add(timeout)
+	deadline := time.Now().Add(timeout)
 	for len(q.queue) == 0 {
 		switch {
 		case q.closed != nil:
@@ -144,7 +144,7 @@ func (q *buffer[T]) next(timeout time.Duration) (b *batch[T], open bool) {
 			return nil, true
 		}
 	}
-	for clock.Now().Before(q.queue[0].due) {
+	for time.Now().Before(q.queue[0].due) {
 		q.awaitUntil(q.queue[0].due)
 	}
 	q.current = q.queue[0]
@@ -209,12 +209,12 @@ func (q *buffer[T]) await(stop <-chan struct{}) {
 
 // awaitUntil is await with a time to stop at. It reports false if that had already come.
 func (q *buffer[T]) awaitUntil(t time.Time) bool {
-	left := t.Sub(clock.Now())
+	left := t.Sub(time.Now())
 	if left <= 0 {
 		return false
 	}
 	stop := make(chan struct{})
-	alarm := clock.NewAlarm(func() { close(stop) })
+	alarm := clock.Alarm{Ring: func() { close(stop) }}
 	alarm.Set(left)
 	defer alarm.Stop()
 	q.await(stop)

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"runtime/debug"
 	"time"
-
-	"github.com/throttle/throttle/internal/clock"
 )
 
 // run is the receiver's goroutine. It records the cause and stops the receiver even if the user's code panics or calls
@@ -40,7 +38,7 @@ func abnormalEnd(recovered any) error {
 }
 
 func (r *Receiver[T]) consumeAll(ctx context.Context) error {
-	last := Batch{Finished: clock.Now()}
+	last := Batch{Finished: time.Now()}
 	for {
 		// A scheduling delay can bring the rate down to the minimum, at which one large item may wait for hours, and only
 		// a batch could raise it again. So an interval without a batch counts as an observation with no delay and no load.
@@ -69,7 +67,7 @@ func (r *Receiver[T]) consumeAll(ctx context.Context) error {
 
 // consume processes b, as two batches if the tuner wants a probe.
 func (r *Receiver[T]) consume(ctx context.Context, b *batch[T]) (o observation, err error) {
-	if len(b.items) > 1 && r.tuner.wantsProbe(clock.Now()) {
+	if len(b.items) > 1 && r.tuner.wantsProbe(time.Now()) {
 		o.probe, err = r.timeBatch(ctx, b.items[:1:1], b.firstSize, b.due)
 		if err != nil {
 			return o, err
@@ -90,11 +88,11 @@ func (r *Receiver[T]) timeBatch(ctx context.Context, items []T, size int, due ti
 	if ctx.Err() != nil {
 		return Batch{}, context.Cause(ctx)
 	}
-	start := clock.Now()
+	start := time.Now()
 	if err := r.process(ctx, items); err != nil {
 		return Batch{}, errors.Join(fmt.Errorf("backpressure: a batch failed: %w", err), context.Cause(ctx))
 	}
-	end := clock.Now()
+	end := time.Now()
 	return Batch{Finished: end, Size: int64(size), Processing: end.Sub(start), SchedulingDelay: start.Sub(due)}, nil
 }
 
@@ -112,7 +110,7 @@ func (r *Receiver[T]) observe(o observation) {
 
 // observeIdle shows the estimator the last batch again, and ends a long interval unless a producer is waiting.
 func (r *Receiver[T]) observeIdle(last Batch) {
-	last.Finished = clock.Now()
+	last.Finished = time.Now()
 	again := r.tuner.forEstimator(last)
 	if r.gate.lim.Stats().Waiting == 0 {
 		r.tuner.interval = r.tuner.base

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/clock"
 )
 
 // A Target is a limiter whose rate can be set, such as a *bucket.Limiter.
@@ -74,7 +73,7 @@ func NewController(target Target, interval time.Duration, opts ...Option) (*Cont
 // zero or less is ignored. If b.Finished is not set, it is now. The error is the target's.
 func (c *Controller) Observe(b Batch) error {
 	if b.Finished.IsZero() {
-		b.Finished = clock.Now()
+		b.Finished = time.Now()
 	}
 	return c.observe(b, b, 0)
 }

@@ -135,7 +135,7 @@ func (b *batcher) sinceSent(c *call) time.Duration {
 	if c.sent.IsZero() {
 		return 0
 	}
-	return clock.Since(c.sent)
+	return time.Since(c.sent)
 }
 
 // sendQueue sends batches until the queue is empty.
@@ -143,11 +143,11 @@ func (b *batcher) sendQueue() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for len(b.queue) > 0 {
-		wait := b.nextBatch.Sub(clock.Now())
+		wait := b.nextBatch.Sub(time.Now())
 		b.mu.Unlock()
 		_ = clock.Sleep(context.Background(), wait)
 		b.mu.Lock()
-		now, batch := clock.Now(), slices.Clone(b.queue[:min(len(b.queue), maxBatch)])
+		now, batch := time.Now(), slices.Clone(b.queue[:min(len(b.queue), maxBatch)])
 		for _, c := range batch {
 			c.sent = now
 		}
@@ -163,12 +163,12 @@ func (b *batcher) sendQueue() {
 func (b *batcher) send(batch []*call, roundTrip time.Duration) {
 	for _, group := range split(b.client, batch, roundTrip) {
 		go func() {
-			start := clock.Now()
+			start := time.Now()
 			results := group.run()
 			b.mu.Lock()
 			b.inFlight -= len(results)
 			if results[0].Err() == nil {
-				b.roundTrip = clampLatency(clock.Since(start), b.roundTrip)
+				b.roundTrip = clampLatency(time.Since(start), b.roundTrip)
 			}
 			b.mu.Unlock()
 			for i, c := range group.calls {

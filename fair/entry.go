@@ -10,7 +10,6 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/callsize"
-	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 )
 
@@ -33,7 +32,7 @@ type entry[K comparable] struct {
 }
 
 func (e *entry[K]) init(key K) {
-	e.made, e.lim, e.err = clock.Now(), facts.Of[throttle.Limiter](nil), errPanicked
+	e.made, e.lim, e.path, e.err = time.Now(), facts.Of[throttle.Limiter](nil), facts.ClosedPath, errPanicked
 	defer e.making.Done()
 	defer func() { e.failed.Store(e.err != nil) }()
 	lim, err := e.owner.newLimiter(key)
@@ -50,7 +49,7 @@ func (e *entry[K]) init(key K) {
 // rested reports whether a new limiter for the key would grant no more than this one. Members that are older than the
 // key are shared with others and stay, so they do not count.
 func (e *entry[K]) rested() bool {
-	age := clock.Since(e.made)
+	age := time.Since(e.made)
 	if e.used.Swap(false) { // noting the time of each use would cost a reading of the clock
 		e.idleSince.Store(int64(age))
 	}
@@ -111,8 +110,6 @@ func (e *entry[K]) State() facts.State              { return e.lim.State() }
 func (e *entry[K]) FastPath() *facts.FastPath       { return e.path }
 func (e *entry[K]) Memory() *callsize.Memory        { return e.lim.Memory() }
 func (e *entry[K]) RestoreOverflow(d time.Duration) { e.lim.RestoreOverflow(d) }
-func (e *entry[K]) Hold(n int) bool                 { return e.lim.Hold(n) }
-func (e *entry[K]) Release(n int)                   { e.lim.Release(n) }
 
 func (e *entry[K]) Walk(visit func(facts.Member) bool) bool { return e.lim.Walk(visit) }
 

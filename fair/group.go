@@ -49,7 +49,7 @@ type Group struct {
 	roundBytes  int64 // granted by the parent since roundStart
 
 	roundStart, lastReview time.Time
-	alarm                  *clock.Alarm
+	alarm                  clock.Alarm
 	refundAt               time.Time // when the alarm rings; zero unless it was set after the parent's last grant
 
 	// What unlock is to do once the mutex is free.
@@ -68,7 +68,7 @@ func New(parent throttle.Limiter) *Group {
 	})
 	g.scheduler.wentAhead = map[*flow]struct{}{}
 	g.idle.Store(true)
-	g.alarm = clock.NewAlarm(g.ring)
+	g.alarm.Ring = g.ring
 	return g
 }
 
@@ -123,7 +123,7 @@ func (g *Group) refundAll() {
 func (g *Group) ring() {
 	g.mu.Lock()
 	defer g.unlock()
-	if clock.Now().Before(g.refundAt) {
+	if time.Now().Before(g.refundAt) {
 		return // the alarm was set again after this call was started
 	}
 	g.refundAt = time.Time{}
@@ -247,16 +247,16 @@ func (g *Group) resign(s *Share) {
 		g.leader = queue.first().share
 		g.wake(g.leader)
 	case g.refundAt.IsZero() && g.scheduler.inHand()+g.scheduler.reservedWeight > 0:
-		g.refundAt = clock.Now().Add(linger)
+		g.refundAt = time.Now().Add(linger)
 		g.alarm.Set(linger)
 	}
 }
 
 // fetch gets one grant from the parent, and ends the round if that is due.
 func (g *Group) fetch(ctx context.Context) error {
-	start := clock.Now()
+	start := time.Now()
 	n, least := g.scheduler.need()
-	if caller := interrupt.CallerOf(ctx); caller.Rank > 0 || int64(caller.Least) < least { // the bytes are for all who wait
+	if caller := interrupt.CallerOf(ctx); caller.Credit > 0 || int64(caller.Least) < least { // the bytes are for all who wait
 		ctx = interrupt.WithCaller(ctx, interrupt.Caller{Least: int32(least), PayLater: caller.PayLater})
 	}
 	granted, waited, parent, err := g.askParent(ctx, int(n), start)
@@ -264,7 +264,7 @@ func (g *Group) fetch(ctx context.Context) error {
 		return err
 	}
 	g.setParentState(parent)
-	now := clock.Now()
+	now := time.Now()
 	g.scheduler.receive(int64(granted), now.Sub(start), now)
 	g.rateAtGrant, g.refundAt = parent.Guessed(), time.Time{}
 

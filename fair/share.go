@@ -9,7 +9,6 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/callsize"
-	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/interrupt"
 )
@@ -49,7 +48,7 @@ func (g *Group) Share(weight int) (*Share, error) {
 	if g == nil || g.parent.Limiter == nil {
 		g = New(nil)
 	}
-	s := &Share{group: g, made: clock.Now()}
+	s := &Share{group: g, made: time.Now()}
 	s.path, s.flow = g.path.Counting(&s.bytes), newFlow(s, weight)
 	s.own = facts.OwnedBy(s, shareFacts{s})
 	s.weight.Store(int64(weight))
@@ -88,7 +87,7 @@ func (s *Share) SetWeight(weight int) error {
 // Take implements [throttle.Limiter]. It grants at most one chunk.
 func (s *Share) Take(ctx context.Context, n int) (int, error) {
 	if s.unmade() {
-		return facts.NoLimit{}.Take(ctx, n)
+		return facts.NoLimit.Take(ctx, n)
 	}
 	n = max(n, 0)
 	if err := ctx.Err(); err != nil {
@@ -109,8 +108,8 @@ func (s *Share) Take(ctx context.Context, n int) (int, error) {
 func (s *Share) takeFromGroup(ctx context.Context, n int) (int, error) {
 	s.callers.Add(1)
 	defer s.callers.Add(-1)
-	defer s.countWait(s.group.parent.State(), clock.Now())
-	if interrupt.CallerOf(ctx).Rank > 0 && n > 0 {
+	defer s.countWait(s.group.parent.State(), time.Now())
+	if interrupt.CallerOf(ctx).Credit > 0 && n > 0 {
 		if got, ok, err := s.takeAhead(ctx, n); ok {
 			return got, err
 		}
@@ -131,7 +130,7 @@ func (s *Share) takeFromGroup(ctx context.Context, n int) (int, error) {
 func (s *Share) countWait(before facts.State, start time.Time) {
 	if s.group.parent.State().WaitedSince(before, start) {
 		s.waits.Add(1)
-		s.waitTime.Add(int64(clock.Since(start)))
+		s.waitTime.Add(int64(time.Since(start)))
 	}
 }
 

@@ -37,8 +37,6 @@ func (s shareFacts) Rested(time.Duration) bool {
 }
 
 func (s shareFacts) FastPath() *facts.FastPath { return s.path }
-func (s shareFacts) Hold(n int) bool           { return s.group.parent.Hold(n) }
-func (s shareFacts) Release(n int)             { s.group.parent.Release(n) }
 
 func (s shareFacts) Memory() *callsize.Memory        { return s.group.parent.Memory() }
 func (s shareFacts) RestoreOverflow(d time.Duration) { s.group.parent.RestoreOverflow(d) }

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/amount"
-	"github.com/throttle/throttle/internal/clock"
 )
 
 const (
@@ -23,7 +22,7 @@ func (b *sharedBucket) currentRate() int64 { return min(max(1, b.rate.Load()), u
 func (b *sharedBucket) earn() (remainder time.Duration) {
 	// The clock is read second. A process that is stopped in between then fails the swap, and sets no old time.
 	since := b.earnedAt.Load()
-	rate, now := b.currentRate(), clock.Now().UnixNano()
+	rate, now := b.currentRate(), time.Now().UnixNano()
 	elapsed := time.Duration(now - since)
 	if elapsed < 0 { // the clock was set back
 		b.earnedAt.CompareAndSwap(since, now)

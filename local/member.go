@@ -30,7 +30,7 @@ type member struct {
 	file       *statefile.File[file] // nil once it is closed
 	err        error                 // why it grants nothing
 	failure    atomic.Pointer[error] // err, for reading without the lock; nil if that is
-	alarm      *clock.Alarm          // calls review
+	alarm      clock.Alarm           // calls review
 
 	total  throttle.Rate
 	paused bool
@@ -105,7 +105,7 @@ func (m *member) join(f *file) {
 // synchronise writes the member's record, and reads the settings and the records of the others. It
 // returns the number of those.
 func (m *member) synchronise(f *file) (others int) {
-	storedRate, now := f.bucket.rate.Load(), clock.Now()
+	storedRate, now := f.bucket.rate.Load(), time.Now()
 	m.writeRecord(f, now)
 	c := f.count(now, m.claim.record)
 	m.busyWeight = m.weight + c.busyWeight
@@ -129,7 +129,7 @@ func (m *member) readSettings(f *file, c census) {
 // Only a rate that has just been changed may raise theirs.
 func (m *member) offer(f *file, changed bool) {
 	last, rate := f.bucket.rate.Load(), min(int64(m.configured), uncounted)
-	unopposed := f.override.Load() == 0 && f.count(clock.Now(), nil).lowest == throttle.Unlimited
+	unopposed := f.override.Load() == 0 && f.count(time.Now(), nil).lowest == throttle.Unlimited
 	if unopposed && m.configured != throttle.Unlimited && (changed || last == 0 || rate < last) {
 		f.bucket.setRate(last, rate)
 	}
@@ -199,7 +199,7 @@ func (m *member) leave() {
 	m.inUse, m.demand = false, 0
 	m.use(func(f *file) {
 		m.giveBack(&f.bucket, 0)
-		m.writeRecord(f, clock.Now())
+		m.writeRecord(f, time.Now())
 	})
 	m.alarm.Stop()
 }

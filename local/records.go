@@ -8,7 +8,6 @@ import (
 	"unicode"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/clock"
 )
 
 const (
@@ -22,7 +21,7 @@ const (
 // clock was set back.
 func fresh(written int64, now time.Time) bool {
 	if written > now.UnixNano() { // this process may have been stopped since it read the clock
-		now = clock.Now()
+		now = time.Now()
 	}
 	return written != 0 && time.Duration(now.UnixNano()-written).Abs() <= expiry
 }

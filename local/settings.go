@@ -3,9 +3,9 @@ package local
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/throttle/throttle"
-	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/queue"
 )
@@ -48,7 +48,7 @@ func (l *Limiter) Inspect(ctx context.Context) (s Snapshot, err error) {
 		return s, err
 	}
 	err = l.withFile(func(f *file) {
-		now := clock.Now()
+		now := time.Now()
 		s.Rate, s.Overridden = f.total(f.count(now, nil).lowest)
 		s.Paused = f.paused.Load() == 1
 		for r, configured := range f.fresh(now) {
@@ -109,7 +109,7 @@ func (l *Limiter) SetRate(rate throttle.Rate) error {
 func (l *Limiter) ResetRate() error {
 	return l.withFile(func(f *file) {
 		f.override.Store(0)
-		f.bucket.setRate(f.bucket.rate.Load(), min(int64(f.count(clock.Now(), nil).lowest), uncounted))
+		f.bucket.setRate(f.bucket.rate.Load(), min(int64(f.count(time.Now(), nil).lowest), uncounted))
 	})
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
-	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/queue"
 )
@@ -52,7 +51,7 @@ func New(ceiling throttle.Rate, opts ...Option) (*Limiter, error) {
 	if s.floor > ceiling {
 		return nil, fmt.Errorf("nice: the floor, %v, is above the ceiling, %v; lower one or raise the other", s.floor, ceiling)
 	}
-	l := &Limiter{bucket: b, start: clock.Now(), ceiling: ceiling}
+	l := &Limiter{bucket: b, start: time.Now(), ceiling: ceiling}
 	l.controller = controller{law: newLaw(float64(cmp.Or(s.floor, defaultFloor)), float64(ceiling)), target: s.target}
 	l.due.Store(math.MaxInt64)
 	return l, nil
@@ -82,7 +81,7 @@ func (l *Limiter) Observe(delay time.Duration) {
 // beginSteering is called with the mutex held.
 func (l *Limiter) beginSteering() {
 	if !l.steering {
-		now := clock.Since(l.start)
+		now := time.Since(l.start)
 		l.steering, l.controller.since, l.controller.granted = true, now, l.bucket.Stats().Bytes
 		l.due.Store(int64(now + tick))
 		l.applyRate()
@@ -93,7 +92,7 @@ func (l *Limiter) stepIfDue() {
 	if l.inner() == nil {
 		return
 	}
-	now := clock.Since(l.start)
+	now := time.Since(l.start)
 	if int64(now) < l.due.Load() || !l.mu.TryLock() { // whoever has the mutex may be reading many sockets
 		return
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/amount"
-	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/statefile"
 )
 
@@ -45,7 +44,7 @@ func (a *account) update(change func(r *record, now time.Time)) error {
 	before := *a
 	r, err := a.file.update(a.seen, func(r *record) {
 		if !r.plan.IsZero() {
-			now := clock.Now() // read under the lock, so that no process has stored a later time
+			now := time.Now() // read under the lock, so that no process has stored a later time
 			if a.settle(r, now); change != nil {
 				change(r, now)
 			}
@@ -67,11 +66,11 @@ func (a *account) open(plan Plan) error {
 	if plan.IsZero() {
 		return a.update(nil)
 	}
-	a.seen.plan, a.seen.Size = plan.dated(Plan{}, clock.Now()), plan.size // for a file that is new, or of version 1
-	a.seen.Revised.renew(clock.Now())
+	a.seen.plan, a.seen.Size = plan.dated(Plan{}, time.Now()), plan.size // for a file that is new, or of version 1
+	a.seen.Revised.renew(time.Now())
 	changed := false
 	r, err := a.file.update(a.seen, func(r *record) {
-		now := clock.Now()
+		now := time.Now()
 		changed = r.setPlan(plan, now)
 		r.advance(now)
 	})
@@ -132,7 +131,7 @@ func (a *account) release() error {
 
 // expire drops a lease whose period has ended. Its bytes were counted there, and must not be spent in the next.
 func (a *account) expire() {
-	if clock.Now().Unix() >= a.seen.End {
+	if time.Now().Unix() >= a.seen.End {
 		a.held, a.granted = 0, 0
 	}
 }

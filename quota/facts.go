@@ -17,7 +17,7 @@ type provider struct {
 
 // State is that of no limit or, once the volume is spent, that of the lower rate.
 func (s provider) State() facts.State {
-	state, spent := facts.NoLimit{}.State(), s.l.left.Load() == 0
+	state, spent := facts.NoLimit.State(), s.l.left.Load() == 0
 	if spent && s.l.after != nil {
 		state = facts.Of(s.l.after).State()
 	}

@@ -7,8 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
-	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/statefile"
 )
 
@@ -79,7 +79,7 @@ func (f *file) rewrite(opened *os.File, known Plan, change func(*record)) (recor
 			return r, err
 		}
 		r.plan, r.Size = known, known.size
-		r.followPlan(clock.Now())
+		r.followPlan(time.Now())
 	}
 	before := r
 	if change(&r); r == before && !migrates || r.plan.IsZero() {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/units"
+	"github.com/throttle/throttle/internal/zone"
 )
 
 const (
@@ -49,11 +50,11 @@ func Parse(s string) (Plan, error) {
 }
 
 func parse(s string) (p Plan, err error) {
-	if s, p.zone, err = units.CutZone(s, time.LoadLocation); err != nil {
+	if s, p.zone, err = zone.Cut(s, time.LoadLocation); err != nil {
 		return p, err
 	}
 	if p.local = p.zone == time.Local; p.local {
-		if p.zone, err = units.LocalZone(); err != nil {
+		if p.zone, err = zone.Local(); err != nil {
 			return p, err
 		}
 	}

@@ -40,7 +40,7 @@ type Limiter struct {
 	mu       sync.Mutex
 	account  account
 	shortage *shortage // nil unless callers wait
-	alarm    *clock.Alarm
+	alarm    clock.Alarm
 	alarmSet bool
 	used     bool // since the alarm was set
 	failed   bool // the file was unusable at the last alarm, and nothing has been charged since
@@ -55,7 +55,7 @@ type Limiter struct {
 // Once the volume is spent, callers wait for the reset, unless an option says otherwise.
 func Open(path string, plan Plan, opts ...Option) (*Limiter, error) {
 	l := new(Limiter)
-	l.own, l.alarm = facts.OwnedBy(l, provider{facts.Outside(l), l}), clock.NewAlarm(l.ring)
+	l.own, l.alarm.Ring = facts.OwnedBy(l, provider{facts.Outside(l), l}), l.ring
 	err := l.apply(opts)
 	if err == nil {
 		path, err = statefile.Abs(path)
@@ -76,12 +76,12 @@ func Open(path string, plan Plan, opts ...Option) (*Limiter, error) {
 	return l, nil
 }
 
-func (l *Limiter) unmade() bool { return l == nil || l.alarm == nil }
+func (l *Limiter) unmade() bool { return l == nil || l.alarm.Ring == nil }
 
 // Take implements [throttle.Limiter]. It fails if the bytes cannot be recorded, as on a full disk, and after Close.
 func (l *Limiter) Take(ctx context.Context, n int) (granted int, err error) {
 	if l.unmade() {
-		return facts.NoLimit{}.Take(ctx, n)
+		return facts.NoLimit.Take(ctx, n)
 	}
 	n = max(n, 0)
 	for done := false; !done; {
@@ -147,7 +147,7 @@ func (l *Limiter) waitOut(ctx context.Context, n int, spent *shortage) (granted 
 		due, err = l.account.book(int64(granted))
 		return err
 	})
-	switch wait := due.Sub(clock.Now()); {
+	switch wait := due.Sub(time.Now()); {
 	case isLocked(err):
 		l.after.Refund(granted)
 		return 0, false, nil
@@ -219,7 +219,7 @@ func (l *Limiter) Usage() (u Usage, err error) {
 	switch {
 	case err != nil:
 		return Usage{}, fmt.Errorf("quota: %w", err)
-	case u.Plan.IsZero() && !clock.Now().Before(u.Resets):
+	case u.Plan.IsZero() && !time.Now().Before(u.Resets):
 		return Usage{Allowed: u.Allowed}, nil // without a plan, the end of the present period is not known
 	}
 	return u, nil

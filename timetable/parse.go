@@ -13,6 +13,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/internal/units"
+	"github.com/throttle/throttle/internal/zone"
 )
 
 var (
@@ -53,7 +54,7 @@ func parse(s string) (*Timetable, error) {
 	}
 	s = strings.ReplaceAll(units.Tidy(s), "–", "-")
 	t := &Timetable{text: s}
-	s, named, err := units.CutZone(s, time.LoadLocation)
+	s, named, err := zone.Cut(s, time.LoadLocation)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +70,7 @@ func parse(s string) (*Timetable, error) {
 	}
 
 	if named == time.Local {
-		if t.zone, err = units.LocalZone(); err != nil {
+		if t.zone, err = zone.Local(); err != nil {
 			return nil, err
 		}
 	}

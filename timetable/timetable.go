@@ -56,7 +56,7 @@ type Target interface{ SetRate(throttle.Rate) error }
 // Apply sets the present value at once and then each new one, so a rate set by hand lasts until the value changes. It
 // looks at the wall clock every second, so daylight saving, a suspend or a clock that is set makes it miss nothing.
 func (t *Timetable) Apply(ctx context.Context, target Target) error {
-	return cmp.Or(t, new(Timetable)).apply(ctx, target, clock.Now)
+	return cmp.Or(t, new(Timetable)).apply(ctx, target, time.Now)
 }
 
 func (t *Timetable) apply(ctx context.Context, target Target, now func() time.Time) error {

@@ -1,4 +1,4 @@
-// Package clock holds the readings of the time, the waits and the timers that the limiters share.
+// Package clock holds the timers of the limiters, which a test can make late.
 package clock
 
 import (
@@ -18,15 +18,9 @@ func stretched(d time.Duration) time.Duration {
 	return d
 }
 
-// Now returns the current time.
-func Now() time.Time { return time.Now() }
-
-// Since returns the time elapsed since t. It reads only the monotonic clock, which makes it cheaper than Now.
-func Since(t time.Time) time.Duration { return time.Since(t) }
-
 var start = time.Now()
 
-// Monotonic returns a time from an arbitrary start, for measuring durations. It is as cheap as Since.
+// Monotonic returns a time from an arbitrary start, for measuring durations. It is cheaper than time.Now, which reads two clocks.
 func Monotonic() time.Duration { return time.Since(start) }
 
 // Sleep waits for d, or returns the error of ctx if that ends first.
@@ -34,7 +28,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	if d <= 0 {
 		return ctx.Err()
 	}
-	t := NewTimer(d)
+	t := time.NewTimer(stretched(d))
 	defer t.Stop()
 	select {
 	case <-t.C:
@@ -46,7 +40,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 
 // Receive waits for a value from c, and reports false if none comes within d.
 func Receive[T any](c <-chan T, d time.Duration) (value T, ok bool) {
-	t := NewTimer(d)
+	t := time.NewTimer(stretched(d))
 	defer t.Stop()
 	select {
 	case value = <-c:
@@ -56,26 +50,20 @@ func Receive[T any](c <-chan T, d time.Duration) (value T, ok bool) {
 	}
 }
 
-// NewTimer returns a timer that fires after d.
-func NewTimer(d time.Duration) *time.Timer { return time.NewTimer(stretched(d)) }
-
 // AfterFunc calls f after d, in a goroutine of its own, unless the timer is stopped first.
 func AfterFunc(d time.Duration, f func()) *time.Timer { return time.AfterFunc(stretched(d), f) }
 
-// An Alarm calls one function, in a goroutine of its own, after a delay. It is not safe for concurrent use. A call
-// that is already on its way survives Set and Stop, so the function must check whether it is still wanted.
+// An Alarm calls Ring, in a goroutine of its own, after a delay. It is not safe for concurrent use. A call
+// that is already on its way survives Set and Stop, so Ring must check whether it is still wanted.
 type Alarm struct {
-	ring  func()
-	timer *time.Timer
+	Ring  func()
+	timer *time.Timer // nil until it is first set
 }
-
-// NewAlarm returns a stopped Alarm that calls ring. It has no timer until it is first set.
-func NewAlarm(ring func()) *Alarm { return &Alarm{ring: ring} }
 
 // Set replaces any pending call with one after d.
 func (a *Alarm) Set(d time.Duration) {
 	if a.timer == nil {
-		a.timer = AfterFunc(d, a.ring)
+		a.timer = AfterFunc(d, a.Ring)
 		return
 	}
 	a.timer.Reset(stretched(d))

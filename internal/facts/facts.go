@@ -19,9 +19,6 @@ import (
 // Unlimited is the rate of a limiter that limits nothing.
 const Unlimited = math.MaxInt64
 
-// HoldTime is how much of its rate a limiter lets callers keep while they wait for another.
-const HoldTime = 50 * time.Millisecond
-
 // Limiter is throttle.Limiter, which this package cannot import.
 type Limiter interface {
 	Take(ctx context.Context, n int) (int, error)
@@ -37,8 +34,7 @@ type Provider interface {
 	State() State
 	// Walk calls visit for each member of the limiter until that returns false, and reports whether it got to the end.
 	Walk(visit func(Member) bool) bool
-	// FastPath returns the same value each time. It is nil if every call has to go through Take. Such a limiter cannot
-	// count what callers hold either, and agrees to every Hold.
+	// FastPath returns the same value each time.
 	FastPath() *FastPath
 
 	// Memory returns where streams keep the size of their calls for the next stream. It may be nil.
@@ -47,11 +43,8 @@ type Provider interface {
 	// A limiter that was full meanwhile may take back what it could not save.
 	RestoreOverflow(d time.Duration)
 
-	// Hold reports whether a caller may keep a grant of n bytes while it waits for another limiter. If so, the caller
-	// must call Release after that wait. If not, it refunds the grant, and calls Reclaim after the wait.
-	Hold(n int) bool
-	Release(n int)
-	// Reclaim takes n bytes at once, ahead of any waiters. It takes nothing while the limiter is paused or in debt.
+	// Reclaim takes n bytes at once, ahead of any waiters, for a caller that was refused a [FastPath.Hold] and gave them back.
+	// It takes nothing while the limiter is paused or in debt.
 	Reclaim(n int) bool
 }
 
@@ -97,7 +90,7 @@ func (o *Own) own() *Own { return o }
 // Call it with a throttle.Limiter. This package cannot name that type, which the result of Unwrap has.
 func Of[L Limiter](lim L) Known {
 	if Limiter(lim) == nil {
-		return Known{NoLimit{}, NoLimit{}}
+		return Known{NoLimit, NoLimit}
 	}
 	if provider, ok := ownProvider(lim); ok {
 		return Known{lim, provider}
@@ -120,7 +113,7 @@ func ownProvider(lim Limiter) (Provider, bool) {
 		return nil, false
 	}
 	if v.IsNil() || embedding.own().self == nil {
-		return NoLimit{}, true
+		return NoLimit, true
 	}
 	return embedding.own().provider, embedding.own().self == lim
 }

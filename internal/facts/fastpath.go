@@ -3,21 +3,28 @@ package facts
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
+	"github.com/throttle/throttle/internal/amount"
 	"github.com/throttle/throttle/internal/callsize"
 )
+
+// HoldTime is how much of its rate a limiter lets callers keep while they wait for another.
+const HoldTime = 50 * time.Millisecond
 
 // A Counter holds bytes that a limiter has set aside, so that they can be granted with no lock and no clock.
 type Counter struct {
 	// Spare is zero while anybody waits, and while the limiter is paused or locked. So nobody is overtaken.
 	Spare atomic.Int64
-	// Chunk and Blocked have the same values as in the limiter's State.
-	Chunk   atomic.Int64
-	Blocked atomic.Bool
+	// These have the same values as in the limiter's State.
+	Chunk, Rate atomic.Int64
+	Blocked     atomic.Bool
 	// Recent is a clock.Monotonic of the last millisecond or so while a crowd waits, and otherwise zero.
 	Recent atomic.Int64
 	// Refund is the limiter's Refund method.
 	Refund func(n int)
+
+	held atomic.Int64 // granted to callers that now wait for another limiter
 }
 
 // TryTake takes all of n > 0 bytes, or nothing.
@@ -52,27 +59,29 @@ func (c *Counter) fits(n int) bool { return uint64(n-1) < uint64(c.Chunk.Load())
 func (c *Counter) MayRead(n int) bool { return c.fits(n) && !c.Blocked.Load() }
 
 // A FastPath is the way through any combination of this module's limiters: the atomic variables that a grant reads
-// and changes while nobody waits. It never changes once it is made. A nil *FastPath grants nothing.
+// and changes while nobody waits. It never changes once it is made.
 type FastPath struct {
+	// Opaque is set if a limiter without a Counter is on the path, which then grants nothing.
+	Opaque bool
+
 	counters []*Counter
 	gates    []*atomic.Bool  // all must be set
 	tallies  []*atomic.Int64 // each grant is added to all
 }
 
-var (
-	emptyPath    FastPath
-	emptyCounter Counter
-)
+// ClosedPath is the path of a limiter that has to see every call.
+var ClosedPath = &FastPath{Opaque: true}
+
+var emptyCounter Counter
 
 // PathTo returns the path of one limiter.
 func PathTo(c *Counter) *FastPath { return &FastPath{counters: []*Counter{c}} }
 
 // And returns the path through both p and q.
 func (p *FastPath) And(q *FastPath) *FastPath {
-	if p == nil || q == nil {
-		return nil
+	return &FastPath{
+		p.Opaque || q.Opaque, slices.Concat(p.counters, q.counters), slices.Concat(p.gates, q.gates), slices.Concat(p.tallies, q.tallies),
 	}
-	return &FastPath{slices.Concat(p.counters, q.counters), slices.Concat(p.gates, q.gates), slices.Concat(p.tallies, q.tallies)}
 }
 
 // While returns a path that is p while open is set, and otherwise grants nothing.
@@ -87,7 +96,7 @@ func (p *FastPath) Counting(tally *atomic.Int64) *FastPath {
 
 // Counter returns the counter of a path that has nothing else on it, and otherwise one that grants nothing.
 func (p *FastPath) Counter() *Counter {
-	if p == nil || len(p.counters) != 1 || len(p.gates)+len(p.tallies) > 0 {
+	if p.Opaque || len(p.counters) != 1 || len(p.gates)+len(p.tallies) > 0 {
 		return &emptyCounter
 	}
 	return p.counters[0]
@@ -132,7 +141,7 @@ func (p *FastPath) TryTake(n int) bool {
 }
 
 func (p *FastPath) isOpen(n int) bool {
-	if p == nil || n <= 0 || n > callsize.MaxChunk {
+	if p.Opaque || n <= 0 || n > callsize.MaxChunk {
 		return false
 	}
 	for _, gate := range p.gates {
@@ -141,4 +150,25 @@ func (p *FastPath) isOpen(n int) bool {
 		}
 	}
 	return true
+}
+
+// Hold reports whether a caller may keep a grant of n bytes while it waits for another limiter. If so, it must call Release
+// after that wait. The first holder may keep a grant of any size.
+func (p *FastPath) Hold(n int) bool {
+	ok := true
+	for _, c := range p.counters {
+		held := c.held.Add(int64(n))
+		ok = ok && (n == 0 || held == int64(n) || held <= amount.Over(c.Rate.Load(), HoldTime).Floor())
+	}
+	if !ok {
+		p.Release(n)
+	}
+	return ok
+}
+
+// Release follows Hold.
+func (p *FastPath) Release(n int) {
+	for _, c := range p.counters {
+		c.held.Add(-int64(n))
+	}
 }

@@ -21,13 +21,9 @@ func (o outside) State() State {
 
 func (outside) Walk(visit func(Member) bool) bool { return visit(new(unknown)) }
 
-func (outside) FastPath() *FastPath           { return nil }
+func (outside) FastPath() *FastPath           { return ClosedPath }
 func (outside) Memory() *callsize.Memory      { return nil }
 func (outside) RestoreOverflow(time.Duration) {}
-
-// Hold always agrees, because the limiter may ignore refunds, and a caller would then pay twice.
-func (outside) Hold(int) bool { return true }
-func (outside) Release(int)   {}
 
 func (o outside) Reclaim(n int) bool {
 	o.lim.Charge(n)

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/throttle/throttle/internal/callsize"
-	"github.com/throttle/throttle/internal/clock"
 )
 
 // A State is what a limiter knows of itself at one moment. Rates are in bytes a second.
@@ -51,5 +50,5 @@ const shortestWait = 500 * time.Microsecond
 
 // WaitedSince reports whether the limit made anybody wait between two states: before, read at start, and s.
 func (s State) WaitedSince(before State, start time.Time) bool {
-	return s.Waits != before.Waits || s.Opaque && clock.Since(start) >= shortestWait
+	return s.Waits != before.Waits || s.Opaque && time.Since(start) >= shortestWait
 }

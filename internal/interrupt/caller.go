@@ -7,8 +7,8 @@ import "context"
 type Caller struct {
 	// Least is how much of a request to grant in one turn, as far as that is within a second of the rate.
 	Least int32
-	// Rank is positive if the stream has sent so little that it may go ahead of others. The lowest goes first.
-	Rank int32
+	// Credit is positive if the stream has sent so little that it may go ahead of others. The highest goes first.
+	Credit int32
 	// PayLater asks for Least as soon as one chunk is there, with the rest as a debt.
 	PayLater bool
 }
@@ -27,7 +27,7 @@ func (c *Context) Value(key any) any {
 func CallerOf(ctx context.Context) Caller {
 	switch c := ctx.Value(callerKey{}).(type) {
 	case *Context:
-		return Caller{Least: c.canceler.least, Rank: c.canceler.rank.Load()}
+		return Caller{Least: c.canceler.least, Credit: c.canceler.credit.Load()}
 	case payingLater:
 		caller := CallerOf(c.Context)
 		caller.PayLater = true

@@ -16,12 +16,12 @@ import (
 type Canceler struct {
 	current atomic.Pointer[Context]
 	least   int32
-	rank    atomic.Int32
+	credit  atomic.Int32
 	user    context.Context
 
 	mu       sync.Mutex
 	deadline time.Time
-	alarm    *clock.Alarm
+	alarm    clock.Alarm
 	expired  bool
 	closed   bool
 }
@@ -29,14 +29,16 @@ type Canceler struct {
 // Init prepares s to follow the user's context. [CallerOf] reports least for its contexts.
 func (s *Canceler) Init(user context.Context, least int) {
 	s.user, s.least = user, int32(min(least, math.MaxInt32))
-	s.rank.Store(1)
 	s.current.Store(newContext(s))
 }
 
-// SetRank changes what [CallerOf] reports.
-func (s *Canceler) SetRank(rank int32) {
-	if s.rank.Load() != rank {
-		s.rank.Store(rank)
+// Credit returns what [CallerOf] reports as such.
+func (s *Canceler) Credit() int { return int(s.credit.Load()) }
+
+// SetCredit changes it.
+func (s *Canceler) SetCredit(n int) {
+	if s.Credit() != n {
+		s.credit.Store(int32(n))
 	}
 }
 
@@ -47,8 +49,8 @@ func (s *Canceler) Context() *Context { return s.current.Load() }
 func (s *Canceler) SetDeadline(t time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.alarm == nil {
-		s.alarm = clock.NewAlarm(s.ring)
+	if s.alarm.Ring == nil {
+		s.alarm.Ring = s.ring
 	}
 	s.deadline = t
 	s.check()
@@ -77,7 +79,7 @@ func (s *Canceler) check() {
 	}
 	if s.deadline.IsZero() {
 		s.alarm.Stop()
-	} else if left := s.deadline.Sub(clock.Now()); left > 0 {
+	} else if left := s.deadline.Sub(time.Now()); left > 0 {
 		s.alarm.Set(left)
 	} else {
 		s.alarm.Stop()
@@ -96,9 +98,7 @@ func (s *Canceler) Close(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	if s.alarm != nil {
-		s.alarm.Stop()
-	}
+	s.alarm.Stop()
 	c := s.Context()
 	if c.Context.Err() != nil {
 		c = newContext(s)

@@ -25,11 +25,10 @@ func (q *Queue) advance() {
 	spent := q.lent - q.published.counter.Spare.Swap(0)
 	q.lent = 0
 
-	elapsed := max(q.elapsed, clock.Since(q.start))
-	if !q.paused {
-		q.now += elapsed - q.elapsed
+	elapsed := max(0, clock.Monotonic()-q.read)
+	if q.read += elapsed; !q.paused {
+		q.now += elapsed
 	}
-	q.elapsed = elapsed
 	var late time.Duration
 	if q.due != 0 {
 		late = q.now - q.due
@@ -49,7 +48,7 @@ func (q *Queue) serveAndUnlock() {
 	var wait time.Duration
 	var served *waiter
 	last := &served
-	for w := q.line.next(q.elapsed); w != nil && !q.paused; w = q.line.next(q.elapsed) {
+	for w := q.line.next(q.read); w != nil && !q.paused; w = q.line.next(q.read) {
 		wait = q.serve(&w.claim, chunk, crowded)
 		if wait > 0 {
 			break
@@ -115,7 +114,7 @@ func (q *Queue) idleChunk() int64 {
 // size of its caller if that is more.
 func (q *Queue) serve(c *claim, chunk int64, crowded bool) (wait time.Duration) {
 	var n int64
-	ahead := crowded && c.Rank > 0
+	ahead := crowded && c.Credit > 0
 	least := min(c.left, max(chunk, min(int64(c.Least), int64(q.rate))))
 	switch {
 	case c.whole || least == 0 || least <= q.fullChunk && q.collected == 0:
@@ -154,7 +153,7 @@ func (q *Queue) collect(n int64, ahead bool) (granted int64, wait time.Duration)
 }
 
 func (q *Queue) remove(w *waiter) {
-	q.stats.WaitTime = time.Duration(amount.Sum(int64(q.stats.WaitTime), int64(q.elapsed-w.since)))
+	q.stats.WaitTime = time.Duration(amount.Sum(int64(q.stats.WaitTime), int64(q.read-w.since)))
 	q.charge(q.line.remove(w))
 }
 

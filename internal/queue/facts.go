@@ -4,7 +4,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/throttle/throttle/internal/amount"
 	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/facts"
 )
@@ -12,12 +11,10 @@ import (
 // published is the part of a queue's state that can be read without its lock.
 type published struct {
 	counter  facts.Counter
-	rate     atomic.Int64
 	saveTime atomic.Int64
 	waiters  atomic.Int64
 	waits    atomic.Int64 // the number of waits that have begun, plus the number that have ended
 	paused   atomic.Bool
-	held     atomic.Int64 // granted to callers that now wait for another limiter
 }
 
 // publish is called at the end of each change.
@@ -29,7 +26,7 @@ func (q *Queue) publish(chunk int64) {
 	setInt(&p.waiters, int64(q.line.len))
 	setInt(&p.waits, 2*q.stats.Waits-int64(q.line.len))
 	if q.batching {
-		p.counter.Recent.Store(int64(q.origin + q.elapsed))
+		p.counter.Recent.Store(int64(q.read))
 	} else {
 		setInt(&p.counter.Recent, 0)
 	}
@@ -53,7 +50,7 @@ func setBool(v *atomic.Bool, b bool) {
 // State implements facts.Provider.
 func (q *Queue) State() facts.State {
 	p := &q.published
-	rate := p.rate.Load()
+	rate := p.counter.Rate.Load()
 	return facts.State{
 		Rate: rate, CallerRate: rate / max(1, p.waiters.Load()),
 		Chunk: p.counter.Chunk.Load(), Most: rate,
@@ -66,7 +63,7 @@ func (q *Queue) State() facts.State {
 func (q *Queue) Walk(visit func(facts.Member) bool) bool { return visit(q) }
 
 // MadeBefore implements facts.Member.
-func (q *Queue) MadeBefore(t time.Time) bool { return q.start.Before(t) }
+func (q *Queue) MadeBefore(t time.Time) bool { return q.made.Before(t) }
 
 // Rested implements facts.Member.
 func (q *Queue) Rested(time.Duration) bool {
@@ -99,19 +96,6 @@ func (q *Queue) RestoreOverflow(d time.Duration) {
 		b.RestoreOverflow(d)
 	}
 }
-
-// Hold implements facts.Provider. The first holder may keep a grant of any size.
-func (q *Queue) Hold(n int) bool {
-	held := q.published.held.Add(int64(n))
-	if n == 0 || held == int64(n) || held <= amount.Over(q.published.rate.Load(), facts.HoldTime).Floor() {
-		return true
-	}
-	q.Release(n)
-	return false
-}
-
-// Release implements facts.Provider.
-func (q *Queue) Release(n int) { q.published.held.Add(-int64(n)) }
 
 // Reclaim implements facts.Provider.
 func (q *Queue) Reclaim(n int) bool {

@@ -26,7 +26,7 @@ type waiter struct {
 	debt       int64 // charged after this waiter came and before the next did
 	arrival    int64
 	asked      int32 // the request, up to the largest chunk
-	index      int32 // in the line's ranked, if it has a rank
+	index      int32 // in the line's ranked, if it has credit
 	served     bool
 }
 
@@ -39,7 +39,7 @@ type line struct {
 	asked, debt int64   // sums over the waiters
 	arrivals    int64
 
-	// Waiters with a rank are in this heap too, and are served from whichever they come first in. So a stream that sends
+	// Waiters with credit are in this heap too, and are served from whichever they come first in. So a stream that sends
 	// little goes ahead, and none starves behind those that send even less.
 	ranked ranking
 	// lead is how many more bytes have gone ahead than in order. It keeps half of the rate for the callers in order.
@@ -61,13 +61,13 @@ func (l *line) ahead(c claim) *waiter {
 
 // isNext reports whether c, which is not in the line, would be served first.
 func (l *line) isNext(c claim) bool {
-	return l.ahead(c) == nil || c.Rank > 0 && len(l.ranked) == 0 && l.lead < l.maxLead
+	return l.ahead(c) == nil || c.Credit > 0 && len(l.ranked) == 0 && l.lead < l.maxLead
 }
 
 // next returns the waiter to serve, or nil.
 func (l *line) next(now time.Duration) *waiter {
 	for len(l.ranked) > 0 && now-l.ranked[0].since > callsize.CreditTime {
-		heap.Pop(&l.ranked).(*waiter).Rank = 0
+		heap.Pop(&l.ranked).(*waiter).Credit = 0
 	}
 	if len(l.ranked) > 0 && l.lead < l.maxLead {
 		return l.ranked[0]
@@ -95,7 +95,7 @@ func (l *line) insert(c claim, prev *waiter, now time.Duration) *waiter {
 	*w = waiter{claim: c, prev: prev, next: *l.after(prev), since: now, arrival: l.arrivals, ready: w.ready}
 	*l.after(prev), *l.before(w.next) = w, w
 	w.asked = int32(min(c.left, callsize.MaxChunk))
-	if w.Rank > 0 {
+	if w.Credit > 0 {
 		heap.Push(&l.ranked, w)
 	}
 	l.len++
@@ -108,7 +108,7 @@ func (l *line) remove(w *waiter) (debt int64) {
 	*l.after(w.prev), *l.before(w.next) = w.next, w.prev
 	l.len--
 	l.asked -= int64(w.asked)
-	if w.Rank > 0 {
+	if w.Credit > 0 {
 		heap.Remove(&l.ranked, int(w.index))
 	}
 	if l.debtor == w {
@@ -167,13 +167,13 @@ func (l *line) reuse() *waiter {
 	return w
 }
 
-// A ranking is a heap of waiters, with the lowest rank first. It implements heap.Interface.
+// A ranking is a heap of waiters, with the most credit first. It implements heap.Interface.
 type ranking []*waiter
 
 func (r ranking) Len() int { return len(r) }
 
 func (r ranking) Less(i, j int) bool {
-	return cmp.Or(cmp.Compare(r[i].Rank, r[j].Rank), cmp.Compare(r[i].arrival, r[j].arrival)) < 0
+	return cmp.Or(cmp.Compare(r[j].Credit, r[i].Credit), cmp.Compare(r[i].arrival, r[j].arrival)) < 0
 }
 
 func (r ranking) Swap(i, j int) {

@@ -46,12 +46,11 @@ type Queue struct {
 	line      line
 	stats     throttle.Stats
 
-	start    time.Time
-	origin   time.Duration // start, as a clock.Monotonic
-	elapsed  time.Duration // since start, as of the last advance
-	now      time.Duration // elapsed, less the time spent paused
+	made     time.Time
+	read     time.Duration // the clock.Monotonic of the last advance
+	now      time.Duration // from made until then, less the time spent paused
 	paused   bool
-	alarm    *clock.Alarm
+	alarm    clock.Alarm
 	coarse   bool          // the alarm last rang late, as a real one does
 	batching bool          // a crowd waits, and the alarm rings within a tick
 	due      time.Duration // when the first waiter can be served; zero if the alarm is off
@@ -67,8 +66,8 @@ func CheckRate(r throttle.Rate) error {
 
 // New returns a queue for a budget that runs at rate.
 func New(b Budget, rate throttle.Rate) *Queue {
-	q := &Queue{algorithm: b, start: clock.Now(), origin: clock.Monotonic()}
-	q.alarm = clock.NewAlarm(q.ring)
+	q := &Queue{algorithm: b, made: time.Now(), read: clock.Monotonic()}
+	q.alarm.Ring = q.ring
 	q.useRate(rate)
 	q.published.counter.Refund = q.Refund
 	q.path = facts.PathTo(&q.published.counter)
@@ -79,7 +78,7 @@ func New(b Budget, rate throttle.Rate) *Queue {
 // Take implements throttle.Limiter.
 func (q *Queue) Take(ctx context.Context, n int) (int, error) {
 	if q == nil {
-		return facts.NoLimit{}.Take(ctx, n)
+		return facts.NoLimit.Take(ctx, n)
 	}
 	n = max(n, 0)
 	if !interrupt.Live(ctx) {
@@ -137,7 +136,7 @@ func (q *Queue) join(c *claim) *waiter {
 
 func (q *Queue) insert(c claim, ahead *waiter) *waiter {
 	q.stats.Waits++
-	return q.line.insert(c, ahead, q.elapsed)
+	return q.line.insert(c, ahead, q.read)
 }
 
 // abandon takes w out of the line. It reports false if w was served first, in which case the grant stands.
@@ -211,7 +210,7 @@ func (q *Queue) Update(change func(waiters int) throttle.Rate) {
 
 func (q *Queue) useRate(r throttle.Rate) {
 	q.rate, q.budget = r, q.algorithm
-	q.published.rate.Store(int64(r))
+	q.published.counter.Rate.Store(int64(r))
 	if r == throttle.Unlimited {
 		q.budget = boundless{}
 	}
@@ -235,9 +234,7 @@ func (q *Queue) Rate() throttle.Rate {
 	if q == nil {
 		return throttle.Unlimited
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.rate
+	return throttle.Rate(q.published.counter.Rate.Load())
 }
 
 // SetPaused stops or restarts both the grants and the budget's time.

@@ -55,20 +55,16 @@ type Shaper struct {
 	recent  traffic
 	spacing spacing
 
-	receiver *receiver // the policy, if it is one; only then is there an alarm
-	alarm    *clock.Alarm
+	receiver *receiver // the policy, if it is one; only then is the alarm set
+	alarm    clock.Alarm
 	waiting  int // calls between BeginWait and EndWait
 }
 
 func newShaper(p policy, limiter Limit) *Shaper {
-	s := &Shaper{limiter: limiter, policy: p, since: clock.Now()}
+	s := &Shaper{limiter: limiter, policy: p, since: time.Now()}
+	s.receiver, _ = p.(*receiver)
+	s.alarm.Ring = s.renewInWait
 	s.Before()
-	return s
-}
-
-func newReceivingShaper(r *receiver, limiter Limit) *Shaper {
-	s := newShaper(r, limiter)
-	s.receiver, s.alarm = r, clock.NewAlarm(s.renewInWait)
 	return s
 }
 
@@ -165,7 +161,7 @@ func (s *Shaper) renew(state facts.State, next int) time.Duration {
 	if limit == facts.Unlimited && s.limit == limit {
 		return 0
 	}
-	now := clock.Now()
+	now := time.Now()
 	s.recent.elapsed, s.recent.atLimit, s.recent.next = now.Sub(s.since), state.Waits != s.waits, next
 	// A large change applies at once. A cluster's node has a slightly different rate at each of its calls.
 	changed := s.limit == 0 || limit/2 > s.limit || s.limit/2 > limit || limit == facts.Unlimited
@@ -192,12 +188,9 @@ func (s *Shaper) adjustmentIsDue(limit int64) bool {
 
 // After records a read or a write of n bytes.
 func (s *Shaper) After(n int) {
-	if s != nil {
-		s.count(n)
+	if s == nil {
+		return
 	}
-}
-
-func (s *Shaper) count(n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.limit != facts.Unlimited {

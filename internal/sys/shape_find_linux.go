@@ -3,12 +3,10 @@ package sys
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"syscall"
 	"time"
 
 	"github.com/throttle/throttle/internal/clock"
-	"github.com/throttle/throttle/internal/facts"
 )
 
 // ShapeSending returns a Shaper for writes to a TCP socket, or nil if c is none. Layered says that the bytes pass through
@@ -23,17 +21,9 @@ func ShapeSending(c syscall.Conn, layered bool, limiter Limit) *Shaper {
 	return shaper
 }
 
-// ShapeReceiving returns a Shaper for reads from a TCP socket, or nil if c is none or the kernel is too old.
-func ShapeReceiving(c syscall.Conn, limiter Limit) *Shaper {
-	return shapeReceiving(c, limiter, func(int64) int { return 0 })
-}
-
-// ShapeReceivingWithReserve is ShapeReceiving for a sender that gets the window that reserve returns, however little it sends.
-func ShapeReceivingWithReserve[L facts.Limiter](c syscall.Conn, lim L, reserve func(limit int64) int) *Shaper {
-	return shapeReceiving(c, facts.Of(lim), reserve)
-}
-
-func shapeReceiving(c syscall.Conn, limiter Limit, reserve func(limit int64) int) *Shaper {
+// ShapeReceiving returns a Shaper for reads from a TCP socket, or nil if c is none or the kernel is too old. Unless reserve
+// is nil, it returns a window that the sender gets however little it sends.
+func ShapeReceiving(c syscall.Conn, limiter Limit, reserve func(limit int64) int) *Shaper {
 	s := openTCP(c)
 	if s == nil {
 		return nil
@@ -42,42 +32,31 @@ func shapeReceiving(c syscall.Conn, limiter Limit, reserve func(limit int64) int
 	if r == nil {
 		return nil
 	}
-	r.reserve = reserve
-	return newReceivingShaper(r, limiter)
+	if reserve != nil {
+		r.reserve = reserve
+	}
+	return newShaper(r, limiter)
 }
 
-// ShapeWriting returns a Shaper for writes to a regular file, or nil if c is none or its writeback cannot be started.
+// ShapeWriting returns a Shaper for writes to a regular file, or nil if c is none or sync_file_range has no effect on it.
+// That succeeds also where it has none: tmpfs and ramfs have no disk, overlayfs keeps the pages in a file of the layer
+// below, and ZFS keeps them in a cache of its own.
 func ShapeWriting(c syscall.Conn, limiter Limit) *Shaper {
-	f, ok := c.(interface{ Stat() (fs.FileInfo, error) })
-	if !ok {
-		return nil
-	}
-	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return nil
-	}
-	raw, err := c.SyscallConn()
-	if err != nil || !hasWriteback(raw) {
-		return nil
-	}
-	return newShaper(&writeback{start: func() { _ = raw.Control(startWriteback) }}, limiter)
-}
-
-// hasWriteback reports whether sync_file_range has an effect on a file. It succeeds also where it has none: tmpfs and
-// ramfs have no disk, overlayfs keeps the pages in a file of the layer below, and ZFS keeps them in a cache of its own.
-func hasWriteback(file syscall.RawConn) bool {
 	const tmpfs, ramfs, overlayfs, zfs = 0x01021994, 0x858458f6, 0x794c7630, 0x2fc12fc1
-	return !isOn(file, tmpfs, ramfs, overlayfs, zfs)
+	if f, ok := c.(File); !ok || !isRegular(f) || isOn(f, tmpfs, ramfs, overlayfs, zfs) {
+		return nil
+	}
+	return newShaper(&writeback{start: func() { control(c, startWriteback) }}, limiter)
 }
 
-// ShrinkFirstWindow makes the first receive window of a TCP socket small. Call it before connecting, or on a listener.
-// It returns an error only for a Multipath TCP socket, which does not allow that.
-func ShrinkFirstWindow(raw syscall.RawConn) error {
+// SetFirstWindow sets the first receive window of a TCP socket, and leaves it free to grow. Call it before connecting, or
+// on a listener. It returns an error only for a Multipath TCP socket, which does not allow that.
+func SetFirstWindow(raw syscall.RawConn, window int) error {
 	const tcp, multipath = syscall.IPPROTO_TCP, 262
 	s := newKernelSocket(raw)
 	switch p, _ := s.get(protocol); p {
 	case tcp:
-		shrinkFirstWindow(s)
+		setFirstWindow(s, window)
 	case multipath:
 		return errors.New("throttle: the window of a Multipath TCP socket cannot be shaped; use plain TCP")
 	}

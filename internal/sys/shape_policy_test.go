@@ -100,7 +100,7 @@ func TestTheWindowFitsTheRateAndTheRoundTrip(t *testing.T) {
 		"one of many":                              {func(*model) {}, 20_000, 5840},
 		"loopback's segments":                      {func(m *model) { m.receiveSegment = 65483 }, 20_000, 65483},
 		"segments that a small window has cut":     {func(m *model) { m.receiveSegment, m.allowedSegment = 40_960, 65483 }, 20_000, 65483},
-		"segments that a first window keeps small": {func(m *model) { m.allowedSegment = 65483; shrinkFirstWindow(m) }, 20_000, 5840},
+		"segments that a first window keeps small": {func(m *model) { m.allowedSegment = 65483; setFirstWindow(m, LeastWindow) }, 20_000, 5840},
 		"a queue that does no harm":                {func(m *model) { m.receiveRTT = 95 * ms }, megabyte, 60_000},
 		"a queue that starves a reader":            {func(m *model) { m.receiveRTT, m.waiting = 95*ms, 0 }, megabyte, 200_000},
 	} {
@@ -154,7 +154,7 @@ func TestTheFirstWindow(t *testing.T) {
 	const sendLock = 1
 	m := newModel()
 	m.options[bufferLock] = sendLock
-	shrinkFirstWindow(m)
+	setFirstWindow(m, LeastWindow)
 	if m.window() != 5840 || m.options[bufferLock] != sendLock {
 		t.Errorf("the options are %v", m.options)
 	}
@@ -173,7 +173,7 @@ func TestABufferIsLeftAlone(t *testing.T) {
 		m := newModel()
 		c.change(m)
 		before := maps.Clone(m.options)
-		shrinkFirstWindow(m)
+		setFirstWindow(m, LeastWindow)
 		if r := newReceiver(m, smallRmem); r != nil {
 			r.adjust(c.limit, steady(megabyte))
 		}
@@ -346,7 +346,7 @@ func TestABufferThatGrewBeyondRmemMax(t *testing.T) {
 func TestWithoutARoundTripTheKernelKeepsTheBuffer(t *testing.T) {
 	m := newModel()
 	m.receiveRTT, m.untimed = 0, true
-	shrinkFirstWindow(m)
+	setFirstWindow(m, LeastWindow)
 	if kept := newReceiver(m, smallRmem).adjust(megabyte, steady(40_000)); kept || locked(m) || m.window() < defaultWindow {
 		t.Errorf("kept is %v, and the options are %v", kept, m.options)
 	}

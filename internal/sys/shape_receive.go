@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// firstWindow is four segments, the least with which TCP recovers from a loss without a timeout.
-	firstWindow = 4 * 1460
+	// LeastWindow is four segments, the least with which TCP recovers from a loss without a timeout.
+	LeastWindow = 4 * 1460
 	// defaultWindow is what a connection starts with on Linux.
 	defaultWindow = 64 << 10
 	// readDelay is added to the round trip, for the time between the arrival of bytes and their read.
@@ -69,14 +69,14 @@ func newReceiver(s socket, maxWindow int) *receiver {
 	return &receiver{socket: s, maxWindow: maxWindow, reserve: func(int64) int { return 0 }, restoreTo: defaultWindow, belowFor: -startTime}
 }
 
-// shrinkFirstWindow makes the first window of a socket small, before it connects or listens. A buffer that stayed
+// setFirstWindow sets the first window of a socket, before it connects or listens. A buffer that stayed
 // locked would also choose a small window scale, and that cannot be changed later.
-func shrinkFirstWindow(s socket) {
+func setFirstWindow(s socket, window int) {
 	if locked(s) {
 		return // the user has set the buffer
 	}
 	canUnlock := setLock(s, false)
-	if canUnlock && s.set(receiveBuffer, firstWindow) {
+	if canUnlock && s.set(receiveBuffer, window) {
 		setLock(s, false)
 	}
 }
@@ -197,7 +197,7 @@ func (r *receiver) apply(z sizes, window, clamp int) bool {
 // rings. The segments that arrive do not show their full size, since a small window cuts them. But a sender keeps them
 // within half of the largest window that it was ever offered.
 func (r *receiver) leastWindow(info tcpInfo) int {
-	return max(firstWindow, info.receiveSegment, min(info.allowedSegment, r.maxOffered))
+	return max(LeastWindow, info.receiveSegment, min(info.allowedSegment, r.maxOffered))
 }
 
 // windowFor returns twice the bandwidth-delay product of a rate.

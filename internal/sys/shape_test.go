@@ -30,7 +30,7 @@ func TestANewShaper(t *testing.T) {
 	testkit.Virtual(t, "does not allow for the queue that its own start makes", func(t *testing.T) {
 		m := newModel()
 		s := newShaper(newReceiver(m, smallRmem), fixedLimit(10*megabyte))
-		m.receiveRTT, m.waiting, m.options[receiveBuffer] = 95*ms, 0, firstWindow
+		m.receiveRTT, m.waiting, m.options[receiveBuffer] = 95*ms, 0, LeastWindow
 		for range 8 {
 			s.After(megabyte / 10)
 			time.Sleep(100 * ms)
@@ -56,8 +56,8 @@ func TestALongWaitHoldsThePeerBack(t *testing.T) {
 		waiting bool
 		clamp   int
 	}{
-		"in a pause":                {facts.State{Rate: megabyte, Paused: true}, true, firstWindow},
-		"after a deep cut":          {facts.State{Rate: 1}, true, firstWindow},
+		"in a pause":                {facts.State{Rate: megabyte, Paused: true}, true, LeastWindow},
+		"after a deep cut":          {facts.State{Rate: 1}, true, LeastWindow},
 		"but not at the same limit": {facts.State{Rate: megabyte}, true, 60_000},
 		"nor once it is over":       {facts.State{Rate: 1}, false, 60_000},
 	} {
@@ -65,7 +65,7 @@ func TestALongWaitHoldsThePeerBack(t *testing.T) {
 			m, limit := newModel(), new(steeredLimit)
 			m.waiting = 50_000
 			limit.Store(&facts.State{Rate: megabyte})
-			s := newReceivingShaper(newReceiver(m, smallRmem), limit)
+			s := newShaper(newReceiver(m, smallRmem), limit)
 			s.BeginWait()
 			if limit.Store(&c.then); !c.waiting {
 				s.EndWait()
@@ -82,15 +82,15 @@ func TestTheWindowKeepsAheadOfSlowStartOnALongPath(t *testing.T) {
 		minRTT, rtt time.Duration
 		want        int
 	}{
-		"at once":                   {200 * ms, 200 * ms, 4 * firstWindow},
+		"at once":                   {200 * ms, 200 * ms, 4 * LeastWindow},
 		"unless a queue is growing": {200 * ms, 300 * ms, 2 * 4000 * 205 / 200},
-		"a short path waits":        {25 * ms, 25 * ms, firstWindow},
+		"a short path waits":        {25 * ms, 25 * ms, LeastWindow},
 	} {
 		testkit.Virtual(t, name, func(t *testing.T) {
 			m := newModel()
 			m.minRTT, m.receiveRTT = c.minRTT, c.rtt
-			shrinkFirstWindow(m)
-			s := newReceivingShaper(newReceiver(m, smallRmem), fixedLimit(10*megabyte))
+			setFirstWindow(m, LeastWindow)
+			s := newShaper(newReceiver(m, smallRmem), fixedLimit(10*megabyte))
 			time.Sleep(ms)
 			s.After(4000)
 			s.Before()

@@ -1,7 +1,9 @@
 package sys
 
 import (
+	"io"
 	"math"
+	"net"
 	"sync"
 	"syscall"
 	"time"
@@ -167,4 +169,21 @@ func writable(fd uintptr) bool {
 	var now syscall.Timespec
 	ready, _, errno := syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
 	return ready > 0 || errno != 0
+}
+
+// received returns a function that counts the bytes waiting in r, if that is a TCP socket. On error it counts none, and the
+// next read reports that.
+func received(r io.Reader) func() int64 {
+	// This is a *net.TCPConn, or the wrapper in which its WriteTo passes it on.
+	if c, ok := r.(interface {
+		syscall.Conn
+		SetNoDelay(bool) error
+		LocalAddr() net.Addr
+	}); ok {
+		if raw, err := c.SyscallConn(); err == nil {
+			s := newKernelSocket(raw)
+			return func() int64 { return int64(s.unread()) }
+		}
+	}
+	return nil
 }

@@ -33,7 +33,7 @@ func FindSink(w io.Writer) *Sink {
 	case *net.TCPConn:
 		return NewSink(w)
 	case *os.File:
-		if info, err := w.Stat(); err == nil && info.Mode().IsRegular() {
+		if isRegular(w) {
 			return NewSink(w)
 		}
 	case io.ReaderFrom:

@@ -17,21 +17,26 @@ type Source struct {
 	count  func() int64
 }
 
-// file is an *os.File, or the wrapper in which its WriteTo passes it on.
-type file interface {
-	io.Seeker
+// A File is an *os.File, or a type that stands for one, such as the wrapper in which its WriteTo passes it on.
+type File interface {
 	syscall.Conn
 	Stat() (fs.FileInfo, error)
+}
+
+type seekingFile interface {
+	File
+	io.Seeker
+}
+
+func isRegular(f File) bool {
+	info, err := f.Stat()
+	return err == nil && info.Mode().IsRegular()
 }
 
 // FindSource returns r as a Source, or nil if it is none.
 func FindSource(r io.Reader) *Source {
 	var limits []*io.LimitedReader
-	for {
-		lr, ok := r.(*io.LimitedReader)
-		if !ok {
-			break
-		}
+	for lr, ok := r.(*io.LimitedReader); ok; lr, ok = r.(*io.LimitedReader) {
 		limits, r = append(limits, lr), lr.R
 	}
 	// A type that embeds a file or a socket may change what Read returns. It inherits WriteTo, which the wrappers of
@@ -41,23 +46,19 @@ func FindSource(r io.Reader) *Source {
 	case io.WriterTo:
 		return nil
 	}
-	if f, ok := r.(file); ok {
-		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
-			return &Source{r, limits, func() int64 { return rest(f) }}
-		}
-	} else if count := received(r); count != nil {
+	if f, ok := r.(seekingFile); ok && isRegular(f) {
+		return &Source{r, limits, func() int64 { return rest(f) }}
+	}
+	if count := received(r); count != nil {
 		return &Source{r, limits, count}
 	}
 	return nil
 }
 
-func rest(f file) int64 {
-	info, err := f.Stat()
-	if err != nil {
-		return 0
-	}
-	offset, err := f.Seek(0, io.SeekCurrent)
-	if err != nil {
+func rest(f seekingFile) int64 {
+	info, statErr := f.Stat()
+	offset, seekErr := f.Seek(0, io.SeekCurrent)
+	if statErr != nil || seekErr != nil {
 		return 0
 	}
 	return info.Size() - offset

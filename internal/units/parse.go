@@ -1,4 +1,4 @@
-// Package units reads and writes sizes, rates and time zones as people type them.
+// Package units reads and writes sizes and rates as people type them.
 package units
 
 import (

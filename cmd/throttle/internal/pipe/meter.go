@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/throttle/throttle/cmd/throttle/internal/console"
-	"github.com/throttle/throttle/internal/units"
+	"github.com/throttle/throttle/internal/zone"
 )
 
 const (
@@ -122,7 +122,7 @@ func finishTime(now time.Time, seconds float64) string {
 	if !isKnown(seconds) {
 		return unknownTime
 	}
-	local, _ := units.LocalZone()
+	local, _ := zone.Local()
 	now = now.In(local)
 	end := now.Add(time.Duration(seconds * float64(time.Second)))
 	if end.YearDay() != now.YearDay() {

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/throttle/throttle/internal/units"
+	"github.com/throttle/throttle/internal/zone"
 )
 
 func TestAReportHasTheFiguresThatWereAskedFor(t *testing.T) {
@@ -29,7 +29,7 @@ func TestAReportHasTheFiguresThatWereAskedFor(t *testing.T) {
 }
 
 func TestTheTimeOfTheFinish(t *testing.T) {
-	local, _ := units.LocalZone()
+	local, _ := zone.Local()
 	noon := time.Date(2026, time.June, 1, 12, 0, 0, 0, local)
 	for seconds, want := range map[float64]string{90: "12:01:30", 13 * 3600: "2026-06-02 01:00:00", math.Inf(1): "-:--:--"} {
 		if got := finishTime(noon, seconds); got != want {

@@ -5,19 +5,17 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/throttle/throttle/internal/sys"
 )
 
 // sizeNewClients has the new clients of a listener send segments of at most the given size, into a window of the given size.
 // A buffer that is set after Accept is offered only as bytes arrive, which is too late for a client that writes and closes.
 func sizeNewClients(listener syscall.Conn, segment, window int) {
-	control(listener, func(fd int) {
-		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_MAXSEG, segment)
-		// A buffer that stayed locked would choose a small window scale, and older kernels cannot unlock it.
-		if unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_BUF_LOCK, 0) == nil {
-			_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, window)
-			_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_BUF_LOCK, 0)
-		}
-	})
+	control(listener, func(fd int) { _ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_MAXSEG, segment) })
+	if raw, err := listener.SyscallConn(); err == nil {
+		_ = sys.SetFirstWindow(raw, window)
+	}
 }
 
 // isDisconnected reports whether c has been reset, or closed by both sides. It may still hold bytes to read. Unlike a

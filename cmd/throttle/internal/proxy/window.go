@@ -1,6 +1,9 @@
 package proxy
 
-import "github.com/throttle/throttle/internal/sys"
+import (
+	"github.com/throttle/throttle/internal/facts"
+	"github.com/throttle/throttle/internal/sys"
+)
 
 // A client on loopback could put megabytes into the kernel's buffers at once, and so would not feel the limit. Its
 // segments and our window are therefore sized to let it run about a second ahead.
@@ -25,7 +28,7 @@ func (s *service) sizeSegments() {
 	const largest = 32767 // that the kernel accepts
 	if s.loopback != nil {
 		window := localWindow(int64(s.totals.Up.Rate()))
-		sizeNewClients(s.loopback, min(max(segmentSize, window/firstSegments), largest), max(window, 4*segmentSize))
+		sizeNewClients(s.loopback, min(max(segmentSize, window/firstSegments), largest), max(window, sys.LeastWindow))
 	}
 }
 
@@ -35,7 +38,7 @@ func (s *service) shapeUpload(c *client) {
 		return
 	}
 	up, _ := s.limitsOf(c.conn)
-	c.shaper = sys.ShapeReceivingWithReserve(c.conn, up, func(limit int64) int {
+	c.shaper = sys.ShapeReceiving(c.conn, facts.Of(up), func(limit int64) int {
 		if c.stalled.Load() {
 			return maxSendBuffer
 		}

@@ -1,4 +1,4 @@
-package units
+package zone
 
 import (
 	"testing"
@@ -29,7 +29,7 @@ func TestTheZoneOfTheEnvironmentApplies(t *testing.T) {
 		{time.UTC, "JST-9", "12:00", "12:00", false},
 		{time.FixedZone("Local", 3600), "JST-9", "13:00", "13:00", false},
 	} {
-		zone, err := localZone(c.system, c.tz)
+		zone, err := local(c.system, c.tz)
 		noon := func(m time.Month) string {
 			return time.Date(2026, m, 15, 12, 0, 0, 0, time.UTC).In(zone).Format("15:04")
 		}

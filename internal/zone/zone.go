@@ -1,4 +1,5 @@
-package units
+// Package zone reads time zones as people type them, in a text or in the variable TZ.
+package zone
 
 import (
 	"fmt"
@@ -7,12 +8,12 @@ import (
 	"time"
 )
 
-// LocalZone returns the local time zone, which TZ may give as a POSIX rule such as JST-9. If TZ is not understood, it
+// Local returns the local time zone, which TZ may give as a POSIX rule such as JST-9. If TZ is not understood, it
 // returns time.Local and an error. Package time takes only the name of a zone or of a file from TZ, and for anything
 // else uses UTC in silence.
-func LocalZone() (*time.Location, error) { return localZone(time.Local, os.Getenv("TZ")) }
+func Local() (*time.Location, error) { return local(time.Local, os.Getenv("TZ")) }
 
-func localZone(system *time.Location, tz string) (*time.Location, error) {
+func local(system *time.Location, tz string) (*time.Location, error) {
 	tz = strings.TrimPrefix(tz, ":")
 	fellBack := system.String() == "UTC" && system != time.UTC // a program may have set time.Local to time.UTC
 	if !fellBack || tz == "" || tz == "UTC" {

@@ -1,4 +1,4 @@
-package units
+package zone
 
 import (
 	"errors"
@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/throttle/throttle/internal/units"
 )
 
 var (
@@ -13,9 +15,9 @@ var (
 	wordPattern = regexp.MustCompile(`[a-z]+`)
 )
 
-// CutZone takes a word such as "TZ=Europe/Berlin" out of tidy text, and returns its zone, or time.Local if there is none.
+// Cut takes a word such as "TZ=Europe/Berlin" out of tidy text, and returns its zone, or time.Local if there is none.
 // Tests pass a load other than time.LoadLocation.
-func CutZone(s string, load func(string) (*time.Location, error)) (rest string, named *time.Location, err error) {
+func Cut(s string, load func(string) (*time.Location, error)) (rest string, named *time.Location, err error) {
 	found := zonePattern.FindAllStringSubmatch(s, 2)
 	if len(found) == 0 {
 		return s, time.Local, nil
@@ -27,7 +29,7 @@ func CutZone(s string, load func(string) (*time.Location, error)) (rest string, 
 	titled := wordPattern.ReplaceAllStringFunc(strings.ToLower(name), func(w string) string { return strings.ToUpper(w[:1]) + w[1:] })
 	for _, spelling := range []string{name, titled, strings.ToUpper(name)} {
 		if named, err := load(spelling); err == nil && name != "" {
-			return Tidy(zonePattern.ReplaceAllString(s, " ")), named, nil
+			return units.Tidy(zonePattern.ReplaceAllString(s, " ")), named, nil
 		}
 	}
 	if _, err := load("America/New_York"); err != nil {

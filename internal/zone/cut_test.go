@@ -1,4 +1,4 @@
-package units
+package zone
 
 import (
 	"errors"
@@ -9,7 +9,7 @@ import (
 
 func TestASystemWithoutZoneDataIsNamed(t *testing.T) {
 	noData := func(string) (*time.Location, error) { return nil, errors.New("unknown time zone") }
-	if _, _, err := CutZone("TZ=America/New_York 1M", noData); err == nil || !strings.Contains(err.Error(), "import time/tzdata") {
+	if _, _, err := Cut("TZ=America/New_York 1M", noData); err == nil || !strings.Contains(err.Error(), "import time/tzdata") {
 		t.Errorf("got %v", err)
 	}
 }
