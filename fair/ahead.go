@@ -3,9 +3,14 @@ package fair
 import (
 	"context"
 
+	"github.com/throttle/throttle/internal/amount"
 	"github.com/throttle/throttle/internal/callsize"
 	"github.com/throttle/throttle/internal/facts"
 )
+
+// maxLead is how much of the rate may go ahead beyond what the queue gets. The parent sees the whole queue as one caller, so
+// with 200 new shares at a time it would otherwise get one turn in 200.
+const maxLead = callsize.CreditTime / 2
 
 // takeAhead serves a stream that sends little from the parent itself, where it goes ahead of the group's queue. It returns
 // false if the share has used too much for that.
@@ -38,6 +43,8 @@ func (s *scheduler) admitAhead(f *flow, n int64) (counted int64, ok bool) {
 	switch {
 	case !f.queued() && s.maySpend(f, n):
 		return 0, false // it need not wait at all
+	case len(s.queue) > 0 && s.lead > amount.Over(s.parent.Guessed(), maxLead).Floor():
+		return 0, false
 	case counted == 0:
 	case f.queued() && f.overtaken < f.most:
 		f.overtaken += counted // if they were counted now, the caller in the queue might never come first
@@ -45,6 +52,9 @@ func (s *scheduler) admitAhead(f *flow, n int64) (counted int64, ok bool) {
 		f.pay(counted)
 	default:
 		return 0, false
+	}
+	if len(s.queue) > 0 {
+		s.lead += n
 	}
 	f.credit -= n - counted
 	s.wentAhead[f] = struct{}{}

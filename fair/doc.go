@@ -48,7 +48,8 @@
 //   - Up to one request to the parent stays reserved when a round ends, for the flows that are behind.
 //   - A refund counts as if the bytes had never been granted, within what the flow may catch up on.
 //   - A stream that sends little does not join the queue. It asks the parent itself, and goes ahead there. Its bytes count
-//     against its share, apart from the first 8 KiB of a new one (admitAhead).
+//     against its share, apart from the first 8 KiB of a new one. Such streams together take at most half of the rate from
+//     the queue (admitAhead).
 //   - When the rate for each unit of weight has halved, the last grant of each waiting flow counts as one of the
 //     present size. Otherwise a flow would wait for minutes after one large grant.
 //   - A round also ends after 20 ms in which the group took less than the parent's rate. When the parent has kept up

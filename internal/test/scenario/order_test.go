@@ -123,6 +123,28 @@ func TestOpeningManyStreamsBuysAShareOnlyItsCredit(t *testing.T) {
 	})
 }
 
+func TestAFloodOfNewSharesDoesNotStarveTheOld(t *testing.T) {
+	testkit.Simulation(t)
+	const r, busy = 300 * throttle.KB, 50
+	for _, flood := range []int{20, 200} {
+		testkit.Virtual(t, fmt.Sprint(flood), func(t *testing.T) {
+			group := fair.New(newBucket(r))
+			old := busyConnections(t, busy, false, func() throttle.Limiter { return share(group) })
+			for range flood {
+				go func() {
+					for err := error(nil); err == nil; {
+						_, err = throttle.NewWriter(io.Discard, share(group), throttle.WithContext(t.Context())).Write(scratch[:1448])
+					}
+				}()
+			}
+			time.Sleep(time.Second)
+			total, _ := old.during(20 * time.Second)
+			// Half of the rate goes ahead, and in the other half a new share is served before an old one.
+			testkit.Within(t, "the rate of the old shares", float64(total)/20, r*busy/(busy+float64(flood))/4, r)
+		})
+	}
+}
+
 func TestSmallStreamsDoNotStarveABusyOneOfTheSameShare(t *testing.T) {
 	testkit.Simulation(t)
 	synctest.Test(t, func(t *testing.T) {
