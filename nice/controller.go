@@ -61,13 +61,14 @@ func (c *controller) tick(now time.Duration, granted int64, samples []sample) {
 		}
 		c.delivered, c.receiving = c.delivered+x.delivered, c.receiving || x.receiving
 	}
-	s := step{elapsed: now - c.since, granted: float64(granted-c.granted) / (now - c.since).Seconds()}
+	elapsed := now - c.since
+	s := step{granted: float64(granted-c.granted) / elapsed.Seconds()}
 	switch {
-	case s.elapsed < c.previous.length-tick/2:
+	case elapsed < c.previous.length-tick/2:
 		return
 	case len(c.paths) > 0:
 		c.summarise(&s, now)
-	case c.readsFromBuffer(s.elapsed):
+	case c.readsFromBuffer(elapsed):
 		s.length, s.receiving, s.delivered = c.previous.length, true, s.granted
 	default:
 		return
@@ -102,7 +103,7 @@ func (c *controller) summarise(s *step, now time.Duration) {
 	middle := all[len(all)/2] // of two, the one with the queue
 	s.queueing, s.length, s.receiving = middle.queueing, max(tick, middle.roundTrip), c.receiving
 
-	elapsed := s.elapsed.Seconds()
+	elapsed := (now - c.since).Seconds()
 	if c.watched {
 		// The kernel's count lacks the connections that have just closed, and any that are not watched.
 		s.delivered = max(float64(c.delivered)/elapsed, s.granted/2)

@@ -1,6 +1,7 @@
 package nice
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -30,7 +31,6 @@ const (
 type step struct {
 	queueing
 	length    time.Duration // that steps have at present
-	elapsed   time.Duration // which is longer if no sample came in time
 	granted   float64       // by the limiter
 	delivered float64       // by the link
 	receiving bool
@@ -41,8 +41,8 @@ type law struct {
 	floor, ceiling float64
 	rate           float64
 
-	// What was delivered, and in what time. Both lose half at each step, since one step may hold only a few packets.
-	bytes, seconds float64
+	// delivered is a moving average in which each step counts half, since one step may hold only a few packets.
+	delivered float64
 
 	draining   int     // how many steps in a row have had a queue
 	calm       int     // and how many had none before those
@@ -62,8 +62,7 @@ func newLaw(floor, ceiling float64) law {
 func (l *law) set(rate float64) { l.rate = min(max(rate, l.floor), l.ceiling) }
 
 func (l *law) apply(s step) {
-	weight := min(s.elapsed, 2*s.length).Seconds() // an idle minute must not outweigh the next ten steps
-	l.bytes, l.seconds = l.bytes/2+s.delivered*weight, l.seconds/2+weight
+	l.delivered = (cmp.Or(l.delivered, s.delivered) + s.delivered) / 2
 	switch {
 	case s.delay > s.threshold:
 		l.cut(s)
@@ -88,19 +87,18 @@ func (l *law) cut(s step) {
 	}
 	// A receiver sees a queue for some steps after it has gone, and a timeout delivers nothing. So the capacity falls no
 	// faster than the rate does beside another flow.
-	delivered := l.bytes / l.seconds
-	l.capacity = max(delivered, l.capacity*(1-leastCut))
+	l.capacity = max(l.delivered, l.capacity*(1-leastCut))
 	// Dividing keeps one very long delay from taking the rate to the floor.
 	part := max(s.delay/(drainSteps*s.length.Seconds()), leastCut)
-	l.set(min(l.rate*(1-leastCut), delivered/(1+part)))
+	l.set(min(l.rate*(1-leastCut), l.delivered/(1+part)))
 }
 
-// resume stays within twice the rate that made the queue, since the end of a timeout delivers many steps' bytes at once.
+// resume stays within the rate that made the queue, since the end of a timeout delivers many steps' bytes at once.
 func (l *law) resume(s step) {
 	if s.receiving {
 		l.capacity *= receiversPart
 	}
-	l.set(max(l.rate, min(l.capacity, 2*l.rateBefore)))
+	l.set(max(l.rate, min(l.capacity, l.rateBefore)))
 	l.draining, l.calm, l.rest, l.growth = 0, 0, restSteps, firstGrowth/math.Sqrt(l.rate)
 }
 

@@ -166,8 +166,8 @@ func TestBytesThatNoWatchSawStillCount(t *testing.T) {
 
 func TestAnIdleTimeDoesNotDeepenTheNextCut(t *testing.T) {
 	l := newLaw(defaultFloor, 1e6)
-	calm := step{queueing: queueing{0, 0.01}, length: tick, elapsed: tick, granted: 1e6, delivered: 1e6}
-	idle, queued := step{queueing: calm.queueing, length: tick, elapsed: time.Minute}, calm
+	calm := step{queueing: queueing{0, 0.01}, length: tick, granted: 1e6, delivered: 1e6}
+	idle, queued := step{queueing: calm.queueing, length: tick}, calm
 	queued.delay = 0.012
 	for _, s := range append(slices.Repeat([]step{calm}, 20), idle, calm, calm, queued) {
 		l.apply(s)
@@ -191,6 +191,18 @@ func TestAShortPathAllowsForNoise(t *testing.T) {
 	s := l.addNice()
 	l.runUntil(10 * second)
 	testkit.Within(t, "part of the link", l.part(s, 5*second, 10*second), 0.85, 1.001)
+}
+
+// The kernel times a receiver's round trip in whole milliseconds, and one call's packets queue for about as long.
+func TestAMillisecondIsNoQueueOnALocalNetwork(t *testing.T) {
+	var p path
+	for range 20 {
+		p.add(200 * time.Microsecond)
+	}
+	p.measure(0, 0)
+	p.add(2 * ms)
+	q := p.measure(tick, 0)
+	testkit.Within(t, "the queueing delay", q.delay, 0.001, q.threshold)
 }
 
 func TestTwoOnOneLinkComeCloser(t *testing.T) {
@@ -334,7 +346,7 @@ func TestTheRateReturnsAndRestsAfterAQueue(t *testing.T) {
 	for receiving, want := range map[bool]float64{false: 1e6, true: 880_000} {
 		l := newLaw(defaultFloor, math.Inf(1))
 		l.rate = 1e6
-		s := step{queueing: queueing{0.06, 0.01}, length: tick, elapsed: tick, granted: 1e6, delivered: 1e6, receiving: receiving}
+		s := step{queueing: queueing{0.06, 0.01}, length: tick, granted: 1e6, delivered: 1e6, receiving: receiving}
 		l.apply(s)
 		testkit.Near(t, "rate for a queue of 60 ms in three steps of 50", l.rate, 1e6/1.4, 1e-9)
 		l.apply(s)
@@ -352,7 +364,7 @@ func TestAQueueOfOneStepChangesNothingUnlessItComesBack(t *testing.T) {
 	l := newLaw(defaultFloor, math.Inf(1))
 	run := func(delays ...float64) {
 		for _, delay := range delays {
-			l.apply(step{queueing: queueing{delay, 0.01}, length: tick, elapsed: tick, granted: l.rate, delivered: min(l.rate, 1e6)})
+			l.apply(step{queueing: queueing{delay, 0.01}, length: tick, granted: l.rate, delivered: min(l.rate, 1e6)})
 		}
 	}
 	run(0, 0, 0, 1, 0, 0)
@@ -363,11 +375,11 @@ func TestAQueueOfOneStepChangesNothingUnlessItComesBack(t *testing.T) {
 
 // During a timeout nothing is delivered, and at its end all that waited behind the lost packet comes at once.
 func TestATimeoutLeavesTheRateNearWhereItWas(t *testing.T) {
-	for last, want := range map[float64]float64{0: 930_000, 20e6: 2e6} {
+	for last, want := range map[float64]float64{0: 930_000, 20e6: 1e6} {
 		l := newLaw(defaultFloor, math.Inf(1))
 		l.rate = 1e6
 		for _, s := range []struct{ delay, delivered float64 }{{0.02, 1e6}, {0.02, last}, {0, 1e6}} {
-			l.apply(step{queueing: queueing{s.delay, 0.01}, length: tick, elapsed: tick, granted: l.rate, delivered: s.delivered})
+			l.apply(step{queueing: queueing{s.delay, 0.01}, length: tick, granted: l.rate, delivered: s.delivered})
 		}
 		testkit.Near(t, fmt.Sprint("rate after a step that delivered ", last), l.rate, want, 1e-9)
 	}

@@ -44,7 +44,8 @@ func (m *Meter) Read() (Reading, bool) {
 }
 
 // receiveRTT makes up for Linux, which does not raise its estimate while bytes are unread. Under a limit that is most of the
-// time. But then the window is what holds the peer back, so the time that it takes to fill is the round trip.
+// time. But then the window is what holds the peer back, so the time that it takes to fill is the round trip, plus
+// the readDelay for which shaping sizes it.
 func (m *Meter) receiveRTT(info tcpInfo, unread int, now time.Duration) time.Duration {
 	if unread <= 2*info.receiveSegment {
 		m.emptyAt = now
@@ -52,5 +53,5 @@ func (m *Meter) receiveRTT(info tcpInfo, unread int, now time.Duration) time.Dur
 	if now-m.emptyAt < info.windowRTT {
 		return info.receiveRTT
 	}
-	return max(info.receiveRTT, info.windowRTT)
+	return max(info.receiveRTT, info.windowRTT-readDelay)
 }

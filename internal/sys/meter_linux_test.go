@@ -74,5 +74,5 @@ func TestTheWindowIsTimedOnlyWhileTheReaderIsBehind(t *testing.T) {
 	info := tcpInfo{receiveSegment: 1448, receiveRTT: 25 * ms, windowRTT: 200 * ms}
 	testkit.Near(t, "a slow peer", m.receiveRTT(info, 1448, time.Second), 25*ms, 0)
 	testkit.Near(t, "its burst", m.receiveRTT(info, 50_000, 1100*ms), 25*ms, 0)
-	testkit.Near(t, "a queue", m.receiveRTT(info, 50_000, 1200*ms), 200*ms, 0)
+	testkit.Near(t, "a queue", m.receiveRTT(info, 50_000, 1200*ms), 195*ms, 0)
 }

@@ -239,6 +239,14 @@ func TestEachShortfallWidensTheWindowALittleForAQueue(t *testing.T) {
 	testkit.Near(t, "window for a tenth of the queue", m.window(), 2*1000*(25+17+5), 0.001)
 }
 
+func TestOneOfManyConnectionsRefillsAtTwiceItsOwnRate(t *testing.T) {
+	m := newModel()
+	r := newReceiver(m, smallRmem)
+	m.waiting = 60_000
+	r.adjust(16*megabyte, traffic{bytes: megabyte, elapsed: time.Second, atLimit: true})
+	testkit.Near(t, "clamp", m.options[windowClamp], 2*33_000, 0.001)
+}
+
 func TestAReserveIsOfferedAtTheLimitToo(t *testing.T) {
 	m := newModel()
 	r := newReceiver(m, smallRmem)

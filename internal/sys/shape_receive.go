@@ -162,7 +162,8 @@ func (r *receiver) choose(z sizes, recent traffic) (window, clamp int) {
 		return max(window, min(z.present, z.unread)), max(z.least, int(surplusPace*r.rate*r.rtt.Seconds()))
 	case recent.atLimit:
 		// On a long path the buffer holds most of a second, and filling it at once would put twice the limit on the wire.
-		product := z.atLimit / 2
+		// So would many connections that each filled theirs at the whole limit, so each may only double its own rate.
+		product := min(z.atLimit/2, z.wanted)
 		refill := int(refillPace*float64(product)) + max(0, product-z.unread)/lackPart
 		return window, min(2*window, max(z.least, z.reserve, refill))
 	}
