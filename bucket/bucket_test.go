@@ -14,6 +14,7 @@ import (
 
 	"github.com/throttle/throttle"
 	"github.com/throttle/throttle/bucket"
+	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/test/limitertest"
 	"github.com/throttle/throttle/internal/test/testkit"
 )
@@ -268,4 +269,18 @@ func TestWithInitialSetsOnlyTheStart(t *testing.T) {
 			testkit.Near(t, "time after a rest", waitN(t, lim, 2000), time.Second, 0)
 		})
 	}
+}
+
+func TestTheTimeInWhichAnybodyWaitsCountsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lim := bucket.MustNew(throttle.MB)
+		var wg sync.WaitGroup
+		for range 3 {
+			wg.Go(func() { testkit.Must(lim.Take(t.Context(), 10_000)) })
+		}
+		wg.Wait()
+		time.Sleep(time.Second)
+		testkit.Must(lim.Take(t.Context(), 10_000))
+		testkit.Near(t, "the busy time of a chain", facts.Of(throttle.Chain(bucket.MustNew(throttle.GB), lim)).State().Busy, 30*time.Millisecond, 0)
+	})
 }

@@ -21,6 +21,8 @@ type State struct {
 
 	// Waits changes whenever a wait for the limit begins or ends.
 	Waits int64
+	// Busy is the time so far in which anybody was waiting.
+	Busy time.Duration
 	// Paused is set during a pause. Blocked is set whenever a Take of nothing might wait, and so also then.
 	Paused, Blocked bool
 	// Opaque is set if a part of the limiter does not report its waits and pauses, and perhaps not its rate.
@@ -31,7 +33,7 @@ type State struct {
 func (s State) And(t State) State {
 	return State{
 		Rate: min(s.Rate, t.Rate), CallerRate: min(s.CallerRate, t.CallerRate), Chunk: min(s.Chunk, t.Chunk),
-		Most: min(s.Most, t.Most), SaveTime: min(s.SaveTime, t.SaveTime), Waits: s.Waits + t.Waits,
+		Most: min(s.Most, t.Most), SaveTime: min(s.SaveTime, t.SaveTime), Waits: s.Waits + t.Waits, Busy: s.Busy + t.Busy,
 		Paused: s.Paused || t.Paused, Blocked: s.Blocked || t.Blocked, Opaque: s.Opaque || t.Opaque,
 	}
 }

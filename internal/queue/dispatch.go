@@ -29,6 +29,9 @@ func (q *Queue) advance() {
 	if q.read += elapsed; !q.paused {
 		q.now += elapsed
 	}
+	if q.line.len > 0 {
+		q.published.busy.Add(int64(elapsed))
+	}
 	var late time.Duration
 	if q.due != 0 {
 		late = q.now - q.due

@@ -14,6 +14,7 @@ type published struct {
 	saveTime atomic.Int64
 	waiters  atomic.Int64
 	waits    atomic.Int64 // the number of waits that have begun, plus the number that have ended
+	busy     atomic.Int64
 	paused   atomic.Bool
 }
 
@@ -55,7 +56,8 @@ func (q *Queue) State() facts.State {
 		Rate: rate, CallerRate: rate / max(1, p.waiters.Load()),
 		Chunk: p.counter.Chunk.Load(), Most: rate,
 		SaveTime: time.Duration(p.saveTime.Load()),
-		Waits:    p.waits.Load(), Paused: p.paused.Load(), Blocked: p.counter.Blocked.Load(),
+		Waits:    p.waits.Load(), Busy: time.Duration(p.busy.Load()),
+		Paused: p.paused.Load(), Blocked: p.counter.Blocked.Load(),
 	}
 }
 

@@ -13,6 +13,10 @@ import (
 // alarm seldom rings.
 const longWait = 200 * time.Millisecond
 
+// busyPart is the part of the time for which callers wait while the limit is reached. A download behind a queue comes in
+// bursts, and so waits for a part of each round trip though it is far below the limit.
+const busyPart = 0.75
+
 // A policy sets the options of one direction of a stream. It has no lock and reads no clock.
 type policy interface {
 	// interval is how long to measure between two adjustments.
@@ -25,7 +29,7 @@ type policy interface {
 type traffic struct {
 	bytes, calls int64
 	elapsed      time.Duration
-	atLimit      bool // the limiter made somebody wait
+	atLimit      bool // somebody was waiting for the limiter for most of that time
 	next         int  // the size of the write that is about to be made, if known
 }
 
@@ -48,9 +52,9 @@ type Shaper struct {
 
 	mu      sync.Mutex
 	policy  policy
-	limit   int64 // at the last adjustment; zero before the first
-	kept    bool  // the result of the last adjustment
-	waits   int64 // the limiter's State.Waits at the last adjustment
+	limit   int64         // at the last adjustment; zero before the first
+	kept    bool          // the result of the last adjustment
+	busy    time.Duration // the limiter's State.Busy at the last adjustment
 	since   time.Time
 	recent  traffic
 	spacing spacing
@@ -162,12 +166,13 @@ func (s *Shaper) renew(state facts.State, next int) time.Duration {
 		return 0
 	}
 	now := time.Now()
-	s.recent.elapsed, s.recent.atLimit, s.recent.next = now.Sub(s.since), state.Waits != s.waits, next
+	s.recent.elapsed, s.recent.next = now.Sub(s.since), next
+	s.recent.atLimit = float64(state.Busy-s.busy) > busyPart*float64(s.recent.elapsed)
 	// A large change applies at once. A cluster's node has a slightly different rate at each of its calls.
 	changed := s.limit == 0 || limit/2 > s.limit || s.limit/2 > limit || limit == facts.Unlimited
 	if changed || s.adjustmentIsDue(limit) {
 		s.kept = s.policy.adjust(limit, s.recent)
-		s.limit, s.waits, s.since, s.recent = limit, state.Waits, now, traffic{}
+		s.limit, s.busy, s.since, s.recent = limit, state.Busy, now, traffic{}
 	}
 	if changed {
 		s.spacing = spacing{} // a lead of a moment at the old limit could be one of hours at the new

@@ -58,7 +58,7 @@ type receiver struct {
 
 	rate     float64
 	rtt      time.Duration
-	belowFor time.Duration // since the limit last made anybody wait
+	belowFor time.Duration // since the limit was last reached
 }
 
 // newReceiver returns nil if the kernel lacks SO_BUF_LOCK, without which autotuning could not be turned on again.

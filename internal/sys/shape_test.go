@@ -50,6 +50,24 @@ type steeredLimit struct{ atomic.Pointer[facts.State] }
 
 func (l *steeredLimit) State() facts.State { return *l.Load() }
 
+func TestWaitsAfterBurstsDoNotCountAsReachingTheLimit(t *testing.T) {
+	for waited, window := range map[time.Duration]int{60 * ms: 200_000, 90 * ms: 60_000} {
+		testkit.Virtual(t, waited.String(), func(t *testing.T) {
+			m, limit := newModel(), new(steeredLimit)
+			limit.Store(&facts.State{Rate: 2 * megabyte})
+			s := newShaper(newReceiver(m, smallRmem), limit)
+			m.receiveRTT, m.waiting = 95*ms, 0
+			for i := range time.Duration(40) {
+				s.After(megabyte / 10)
+				time.Sleep(100 * ms)
+				limit.Store(&facts.State{Rate: 2 * megabyte, Busy: (i + 1) * waited})
+				s.Before()
+			}
+			testkit.Near(t, "window", m.window(), window, 0.001)
+		})
+	}
+}
+
 func TestALongWaitHoldsThePeerBack(t *testing.T) {
 	for name, c := range map[string]struct {
 		then    facts.State
