@@ -4,6 +4,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"reflect"
 	"strings"
 	"syscall"
 
@@ -12,12 +13,8 @@ import (
 	"github.com/throttle/throttle/internal/sys"
 )
 
-const (
-	// maxDatagram is the size of the largest IP datagram.
-	maxDatagram = 64 << 10
-	// maxPacket is the size of a jumbo frame. Few protocols send a datagram that has to be fragmented even there.
-	maxPacket = 9000
-)
+// maxDatagram is the size of the largest IP datagram.
+const maxDatagram = 64 << 10
 
 // traits are the properties of a stream that decide where its calls may be cut. The zero value is the answer for a
 // stream about which nothing is known: it carries bytes, and may add a header to each call.
@@ -65,9 +62,11 @@ func networkTraits(stream addresser) (t traits) {
 	case "ip", "ip4", "ip6", "unixgram", "unixpacket":
 		t.maxMessage = math.MaxInt
 	case "udp", "udp4", "udp6":
-		// A QUIC or KCP stream has this address too. What does not hold a UDP socket may be either, and both work if
-		// only the calls that are too large for a packet are cut.
-		t.maxMessage = maxPacket
+		// A stream on top of UDP has this address too. One of quic-go is known by a method that it has. Any other may carry
+		// datagrams, so only the calls that are too large for one are cut.
+		if _, quic := reflect.TypeOf(stream).MethodByName("CancelWrite"); !quic {
+			t.maxMessage = maxDatagram
+		}
 		if sys.IsPacketConn(c) {
 			t.maxMessage = math.MaxInt
 		}

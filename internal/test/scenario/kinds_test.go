@@ -22,19 +22,33 @@ type udpStore struct{ tcpStore }
 
 func (udpStore) LocalAddr() net.Addr { return &net.UDPAddr{} }
 
-func TestOnlyCallsTooLargeForAPacketAreCutOnAUDPAddress(t *testing.T) {
-	for size, want := range map[int][]int{
-		9000:   {9000},
-		32_000: slices.Repeat([]int{1000}, 32),
+// A quicStore has a method of quic-go's streams.
+type quicStore struct{ udpStore }
+
+func (quicStore) CancelWrite(uint64) {}
+
+func TestOnAUDPAddressNoCallIsCutThatMayBeADatagram(t *testing.T) {
+	for name, c := range map[string]struct {
+		quic       bool
+		size, read int
+		writes     []int
+	}{
+		"the largest datagram": {false, 65_507, 65_507, []int{65_507}},
+		"more than a datagram": {false, 100_000, 64 << 10, slices.Repeat([]int{1000}, 100)},
+		"a QUIC stream":        {true, 3000, 1000, []int{1000, 1000, 1000}},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		testkit.Virtual(t, name, func(t *testing.T) {
 			s, lim := &store{cost: roundTrip(0)}, newBucket(100*throttle.KB)
-			c := throttle.NewConn(udpStore{tcpStore{store: s}}, lim, lim)
-			testkit.Must(c.Write(scratch[:size]))
-			if diff := cmp.Diff(want, s.sizes); diff != "" {
-				t.Errorf("a write of %d bytes: %s", size, diff)
+			var bare net.Conn = udpStore{tcpStore{store: s}}
+			if c.quic {
+				bare = quicStore{udpStore{tcpStore{store: s}}}
 			}
-			testkit.Near(t, "read", testkit.Must(c.Read(scratch[:size])), 9000, 0)
+			conn := throttle.NewConn(bare, lim, lim)
+			testkit.Must(conn.Write(scratch[:c.size]))
+			if diff := cmp.Diff(c.writes, s.sizes); diff != "" {
+				t.Errorf("the writes: %s", diff)
+			}
+			testkit.Near(t, "read", testkit.Must(conn.Read(scratch[:c.size])), c.read, 0)
 		})
 	}
 }
@@ -65,6 +79,9 @@ func TestATypeThatHoldsAUDPSocketKeepsLargeDatagramsWhole(t *testing.T) {
 	testkit.OK(err)
 	testkit.Must(far.WriteTo(p[:n], from))
 	testkit.Near(t, "bytes that came back", testkit.Must(c.Read(p)), len(p), 0)
+	if n, err := c.Write(scratch[:70_000]); err == nil {
+		t.Errorf("%d bytes were sent in parts, where the bare socket refuses them", n)
+	}
 }
 
 // A terminal is a store that is also a file.
