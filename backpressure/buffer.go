@@ -214,7 +214,7 @@ func (q *buffer[T]) awaitUntil(t time.Time) bool {
 		return false
 	}
 	stop := make(chan struct{})
-	alarm := clock.Alarm{Ring: func() { close(stop) }}
+	alarm := clock.NewAlarm(func() { close(stop) })
 	alarm.Set(left)
 	defer alarm.Stop()
 	q.await(stop)

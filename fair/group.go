@@ -49,7 +49,7 @@ type Group struct {
 	roundBytes  int64 // granted by the parent since roundStart
 
 	roundStart, lastReview time.Time
-	alarm                  clock.Alarm
+	alarm                  *clock.Alarm
 	refundAt               time.Time // when the alarm rings; zero unless it was set after the parent's last grant
 
 	// What unlock is to do once the mutex is free.
@@ -68,7 +68,7 @@ func New(parent throttle.Limiter) *Group {
 	})
 	g.scheduler.wentAhead = map[*flow]struct{}{}
 	g.idle.Store(true)
-	g.alarm.Ring = g.ring
+	g.alarm = clock.NewAlarm(g.ring)
 	return g
 }
 

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/throttle/throttle"
+	"github.com/throttle/throttle/internal/clock"
 	"github.com/throttle/throttle/internal/facts"
 	"github.com/throttle/throttle/internal/queue"
 )
@@ -51,7 +52,7 @@ func Open(path string, rate throttle.Rate, opts ...Option) (*Limiter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("local: %w", err)
 	}
-	m.alarm.Ring = func() { l.update(m.review) }
+	m.alarm = clock.NewAlarm(func() { l.update(m.review) })
 	l.q = queue.New(m, m.queueRate())
 	l.own = facts.OwnedBy(l, l.q)
 	return l, nil

@@ -30,7 +30,7 @@ type member struct {
 	file       *statefile.File[file] // nil once it is closed
 	err        error                 // why it grants nothing
 	failure    atomic.Pointer[error] // err, for reading without the lock; nil if that is
-	alarm      clock.Alarm           // calls review
+	alarm      *clock.Alarm          // calls review
 
 	total  throttle.Rate
 	paused bool

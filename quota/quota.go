@@ -40,7 +40,7 @@ type Limiter struct {
 	mu       sync.Mutex
 	account  account
 	shortage *shortage // nil unless callers wait
-	alarm    clock.Alarm
+	alarm    *clock.Alarm
 	alarmSet bool
 	used     bool // since the alarm was set
 	failed   bool // the file was unusable at the last alarm, and nothing has been charged since
@@ -55,7 +55,7 @@ type Limiter struct {
 // Once the volume is spent, callers wait for the reset, unless an option says otherwise.
 func Open(path string, plan Plan, opts ...Option) (*Limiter, error) {
 	l := new(Limiter)
-	l.own, l.alarm.Ring = facts.OwnedBy(l, provider{facts.Outside(l), l}), l.ring
+	l.own, l.alarm = facts.OwnedBy(l, provider{facts.Outside(l), l}), clock.NewAlarm(l.ring)
 	err := l.apply(opts)
 	if err == nil {
 		path, err = statefile.Abs(path)
@@ -76,7 +76,7 @@ func Open(path string, plan Plan, opts ...Option) (*Limiter, error) {
 	return l, nil
 }
 
-func (l *Limiter) unmade() bool { return l == nil || l.alarm.Ring == nil }
+func (l *Limiter) unmade() bool { return l == nil || l.alarm == nil }
 
 // Take implements [throttle.Limiter]. It fails if the bytes cannot be recorded, as on a full disk, and after Close.
 func (l *Limiter) Take(ctx context.Context, n int) (granted int, err error) {

@@ -53,17 +53,20 @@ func Receive[T any](c <-chan T, d time.Duration) (value T, ok bool) {
 // AfterFunc calls f after d, in a goroutine of its own, unless the timer is stopped first.
 func AfterFunc(d time.Duration, f func()) *time.Timer { return time.AfterFunc(stretched(d), f) }
 
-// An Alarm calls Ring, in a goroutine of its own, after a delay. It is not safe for concurrent use. A call
-// that is already on its way survives Set and Stop, so Ring must check whether it is still wanted.
+// An Alarm calls one function, in a goroutine of its own, after a delay. It is not safe for concurrent use. A call
+// that is already on its way survives Set and Stop, so the function must check whether it is still wanted.
 type Alarm struct {
-	Ring  func()
-	timer *time.Timer // nil until it is first set
+	ring  func()
+	timer *time.Timer
 }
+
+// NewAlarm returns a stopped Alarm that calls ring. It has no timer until it is first set.
+func NewAlarm(ring func()) *Alarm { return &Alarm{ring: ring} }
 
 // Set replaces any pending call with one after d.
 func (a *Alarm) Set(d time.Duration) {
 	if a.timer == nil {
-		a.timer = AfterFunc(d, a.Ring)
+		a.timer = AfterFunc(d, a.ring)
 		return
 	}
 	a.timer.Reset(stretched(d))

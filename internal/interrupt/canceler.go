@@ -21,7 +21,7 @@ type Canceler struct {
 
 	mu       sync.Mutex
 	deadline time.Time
-	alarm    clock.Alarm
+	alarm    *clock.Alarm
 	expired  bool
 	closed   bool
 }
@@ -49,8 +49,8 @@ func (s *Canceler) Context() *Context { return s.current.Load() }
 func (s *Canceler) SetDeadline(t time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.alarm.Ring == nil {
-		s.alarm.Ring = s.ring
+	if s.alarm == nil {
+		s.alarm = clock.NewAlarm(s.ring)
 	}
 	s.deadline = t
 	s.check()
@@ -98,7 +98,9 @@ func (s *Canceler) Close(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	s.alarm.Stop()
+	if s.alarm != nil {
+		s.alarm.Stop()
+	}
 	c := s.Context()
 	if c.Context.Err() != nil {
 		c = newContext(s)

@@ -50,7 +50,7 @@ type Queue struct {
 	read     time.Duration // the clock.Monotonic of the last advance
 	now      time.Duration // from made until then, less the time spent paused
 	paused   bool
-	alarm    clock.Alarm
+	alarm    *clock.Alarm
 	coarse   bool          // the alarm last rang late, as a real one does
 	batching bool          // a crowd waits, and the alarm rings within a tick
 	due      time.Duration // when the first waiter can be served; zero if the alarm is off
@@ -67,7 +67,7 @@ func CheckRate(r throttle.Rate) error {
 // New returns a queue for a budget that runs at rate.
 func New(b Budget, rate throttle.Rate) *Queue {
 	q := &Queue{algorithm: b, made: time.Now(), read: clock.Monotonic()}
-	q.alarm.Ring = q.ring
+	q.alarm = clock.NewAlarm(q.ring)
 	q.useRate(rate)
 	q.published.counter.Refund = q.Refund
 	q.path = facts.PathTo(&q.published.counter)

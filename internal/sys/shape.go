@@ -60,14 +60,14 @@ type Shaper struct {
 	spacing spacing
 
 	receiver *receiver // the policy, if it is one; only then is the alarm set
-	alarm    clock.Alarm
+	alarm    *clock.Alarm
 	waiting  int // calls between BeginWait and EndWait
 }
 
 func newShaper(p policy, limiter Limit) *Shaper {
 	s := &Shaper{limiter: limiter, policy: p, since: time.Now()}
 	s.receiver, _ = p.(*receiver)
-	s.alarm.Ring = s.renewInWait
+	s.alarm = clock.NewAlarm(s.renewInWait)
 	s.Before()
 	return s
 }
