@@ -33,20 +33,20 @@ func set(t *testing.T, addr string, args ...string) string {
 func TestSetPrintsTheState(t *testing.T) {
 	t.Parallel()
 	addr := redistest.Start(t).Addr
-	const unused = "no rate stored; 0 nodes in use\n"
+	const unused = "no rate stored; 0 jobs active\n"
 	if got, want := set(t, addr), "copies and proxy up: "+unused+"proxy down: "+unused; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	const stored = "copies and proxy up: 2MB/s (16.0 Mbit/s), stored by throttle set; 0 nodes in use\n"
-	if got := set(t, addr, "--up", "2MB"); !strings.HasPrefix(got, stored) || !strings.Contains(got, "no node uses") {
+	const stored = "copies and proxy up: 2MB/s (16.0 Mbit/s), stored by throttle set; 0 jobs active\n"
+	if got := set(t, addr, "--up", "2MB"); !strings.HasPrefix(got, stored) || !strings.Contains(got, "no job uses") {
 		t.Errorf("got %q, want %q and a warning", got, stored)
 	}
 	set(t, addr, "reset")
 	background(t, command(t, "--redis", addr, "--key", "k", "-L", "1kB", "/dev/zero"))
-	const used = "copies and proxy up: 1kB/s (8.00 kbit/s), the lowest configured rate of the nodes; paused until resume; 1 node in use\n"
+	const used = "copies and proxy up: 1kB/s (8.00 kbit/s), the lowest configured rate of the jobs; paused until resume; 1 job active\n"
 	testkit.Eventually(t, used, func() bool {
 		got := set(t, addr, "pause")
-		return strings.HasPrefix(got, used) && !strings.Contains(got, "no node")
+		return strings.HasPrefix(got, used) && !strings.Contains(got, "no job")
 	})
 }
 
@@ -108,11 +108,11 @@ func TestAProxyFollowsWhatIsSet(t *testing.T) {
 	addr, stderr := startProxy(t, serve(t, echoAtEnd), "--redis", server, "--key", "k", "-L", "5MB")
 	var wg sync.WaitGroup
 	wg.Go(func() { roundTrip(t, addr, testkit.Data(100_000)) })
-	stderr.await(t, "up for all nodes: 3MB/s")
-	stderr.await(t, "down for all nodes: paused")
+	stderr.await(t, "up for all jobs: 3MB/s")
+	stderr.await(t, "down for all jobs: paused")
 	set(t, server, "reset")
 	set(t, server, "resume")
-	stderr.await(t, "down for all nodes: 5MB/s")
+	stderr.await(t, "down for all jobs: 5MB/s")
 	wg.Wait()
 }
 
@@ -212,7 +212,7 @@ func TestNodesWithDifferentLimitsAreAllWarned(t *testing.T) {
 		logs = append(logs, background(t, command(t, "-q", "--redis", addr, "--key", "k", "-L", limit, "/dev/zero")))
 	}
 	for _, stderr := range logs {
-		stderr.await(t, `"k" for copies and proxy up: its nodes have different limits, from 1kB/s .* to 10kB/s`)
+		stderr.await(t, `"k" for copies and proxy up: its jobs have different limits, from 1kB/s .* to 10kB/s`)
 	}
 	testkit.Eventually(t, "set shows it", func() bool { return strings.Contains(set(t, addr), "differ up to 10kB/s") })
 }
@@ -291,7 +291,7 @@ func TestWhatWasStoredForUploadsIsCarriedOver(t *testing.T) {
 	}
 	set(t, addr, "resume")
 	set(t, addr, "reset")
-	if got := set(t, addr); !strings.HasPrefix(got, "copies and proxy up: no rate stored; 0 nodes") {
+	if got := set(t, addr); !strings.HasPrefix(got, "copies and proxy up: no rate stored; 0 jobs") {
 		t.Errorf("set printed %q", got)
 	}
 }

@@ -43,7 +43,7 @@ func TestCopiesAndProxiesShareAFile(t *testing.T) {
 		return fmt.Sprintf(`  %s +\d+ +%d +%s\S*kB/s +\S+B +busy\n`, name, weight, rate)
 	}
 	share := []string{"--share", path}
-	setUntil(t, `copies and proxy up: 400kB/s .*2 nodes in use\n  NAME +PROCESS +WEIGHT +RATE +BYTES +STATE\n`, share...)
+	setUntil(t, `copies and proxy up: 400kB/s .*2 jobs active\n  NAME +PROCESS +WEIGHT +RATE +BYTES +STATE\n`, share...)
 	setUntil(t, row("dump\ufffd", 3, `(2[789]|3[012])\d`), share...)
 	setUntil(t, `(?s)proxy down: 800kB/s .*`+row("relay", 1, `[78]\d\d`), share...)
 	warnings.await(t, "different limits, from 400kB/s")
@@ -52,7 +52,7 @@ func TestCopiesAndProxiesShareAFile(t *testing.T) {
 	setUntil(t, `up: 40kB/s .*paused until resume`, append(share, "--up", "pause")...)
 	warnings.await(t, `the shared limit ".*uplink" is paused`)
 	setUntil(t, `down: 40kB/s [^;]*; 1 node`, share...)
-	setUntil(t, `up: 40kB/s [^;]*; 2 nodes`, append(share, "resume")...)
+	setUntil(t, `up: 40kB/s [^;]*; 2 jobs`, append(share, "resume")...)
 	setUntil(t, `up: 400kB/s`, append(share, "reset")...)
 }
 
@@ -69,7 +69,7 @@ func TestMistakesWithAShare(t *testing.T) {
 		"--burst and --share":          {"--share", path, "--burst", "1M"},
 		"-l counts lines":              {"--share", path, "-l"},
 		"nothing has used":             {"set", "--share", path},
-		"--share FILE, or both":        {"set", "1MB"},
+		"set needs --share FILE":       {"set", "1MB"},
 		"--stdio relays one":           {"proxy", "--stdio", "--listen", "0", "--to", "1"},
 		"--to needs":                   {"proxy", "--stdio"},
 	} {
@@ -115,5 +115,5 @@ func TestSetListsEveryJobWithItsState(t *testing.T) {
 		}
 		return maps.Equal(got, want) && state.Totals[0].Rate == 1000 && state.Quota.Used == 10 && state.Quota.Allowed == 10
 	})
-	setUntil(t, `(?s)2kB/s.*4 nodes, of which 1 in use.*waiting for its quota\n.*quota: 10B of 10B used`, append(both[1:], "2kB")...)
+	setUntil(t, `(?s)2kB/s.*4 jobs, of which 1 active.*waiting for its quota\n.*quota: 10B of 10B used`, append(both[1:], "2kB")...)
 }

@@ -40,7 +40,7 @@ func (f *Flags) State() string {
 			l := set.limits[name]
 			rate := l.Rate()
 			if l.shared != nil {
-				name, rate = name+" for all nodes", l.shared.limiter.Rate()
+				name, rate = name+" for all jobs", l.shared.limiter.Rate()
 			}
 			parts = append(parts, name+": "+describeLimit(rate, l.IsPaused(), f.CountsLines))
 		}

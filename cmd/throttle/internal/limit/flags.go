@@ -15,7 +15,8 @@ import (
 )
 
 // RateHelp explains the values of -L.
-const RateHelp = `A rate is 10MB/s, 10MiB/s, 100Mbit, 512k (KiB), 1000 (bytes), off or pause.
+const RateHelp = `A rate is 10MB/s, 10MiB/s, 100Mbit, 512k (KiB), 1000 (bytes) or pause, and off
+or 0 is no limit.
 A timetable is a list of [DAY[-DAY]-]HH:MM,RATE, with TZ=ZONE if not local.
 `
 

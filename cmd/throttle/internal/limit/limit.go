@@ -84,7 +84,7 @@ func (l *Limit) Rate() throttle.Rate { return throttle.StateOf(l).Rate }
 
 func isPaused(lim throttle.Limiter) bool { return throttle.StateOf(lim).Paused }
 
-// IsPaused reports whether the job is paused by its own limit, for all nodes, or until its quota resets.
+// IsPaused reports whether the job is paused by its own limit, for all jobs, or until its quota resets.
 func (l *Limit) IsPaused() bool { return l.rateIsPaused() || l.waitsForQuota() }
 
 func (l *Limit) waitsForQuota() bool { return slices.ContainsFunc(l.volumes, (*volume).holdsUp) }

@@ -134,7 +134,7 @@ func (f *Flags) reporter(s *sharedLimit, direction string) func(cluster.Status) 
 		}
 		offline = status.Offline
 		if status.Err == nil {
-			f.announcer.show(direction+" for all nodes", status.Rate, status.Paused)
+			f.announcer.show(direction+" for all jobs", status.Rate, status.Paused)
 		}
 		if status.Lost {
 			console.Warn(fmt.Errorf("%s: Redis has lost what throttle set stored; going on with the limit %s",

@@ -98,9 +98,9 @@ func (t totalReport) summary() string {
 	case s.Overridden:
 		text = describe(s.Rate, false) + ", stored by throttle set"
 	case s.Nodes > 0:
-		text = describe(s.Rate, false) + ", the lowest configured rate of the nodes"
+		text = describe(s.Rate, false) + ", the lowest configured rate of the jobs"
 	case t.Rate != nil:
-		text = describe(s.Rate, false) + ", the last configured rate of a node"
+		text = describe(s.Rate, false) + ", the last configured rate of a job"
 	}
 	if s.HighestConfigured > 0 {
 		text += ", which differ up to " + describe(s.HighestConfigured, false)
@@ -108,14 +108,14 @@ func (t totalReport) summary() string {
 	if s.Paused {
 		text += "; paused until resume"
 	}
-	nodes := fmt.Sprint(s.Nodes+len(s.Idle), " nodes")
+	jobs := fmt.Sprint(s.Nodes+len(s.Idle), " jobs")
 	if s.Nodes+len(s.Idle) == 1 {
-		nodes = "1 node"
+		jobs = "1 job"
 	}
 	if len(s.Idle) > 0 {
-		return fmt.Sprintf("%s; %s, of which %d in use", text, nodes, s.Nodes)
+		return fmt.Sprintf("%s; %s, of which %d active", text, jobs, s.Nodes)
 	}
-	return fmt.Sprintf("%s; %s in use", text, nodes)
+	return fmt.Sprintf("%s; %s active", text, jobs)
 }
 
 func (t totalReport) table() string {

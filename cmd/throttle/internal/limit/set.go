@@ -24,12 +24,16 @@ const setHelp = `Usage: throttle set --share FILE [RATE|pause|resume|reset]
 Shows a total that jobs share, or a quota, and changes it for every job within
 seconds. Without a change it only prints the state.
 
-  RATE     such as 5MB or off; it overrides the -L of the jobs until reset
+  RATE     such as 5MB, or off or 0 for no limit; it overrides the -L of the
+           jobs until reset
   pause    holds all the jobs until resume
-  reset    returns to the -L of the jobs; it does not end a pause
+  reset    returns to the -L of the active jobs; it does not end a pause
 
 Copies and uploads have one total, and the downloads of proxies another. A
 change is for both, unless --up or --down is given.
+
+kB, MB and GB are powers of 1,000. KiB, MiB, GiB and a lone K, M or G are powers
+of 1,024.
 
 %s
 Examples:
@@ -55,7 +59,7 @@ func (m *SetMode) Define(flags *pflag.FlagSet) string {
 	m.defineRedis(flags)
 	flags.StringVar(&m.quotaFile, "quota-file", "", "the `file` of the quota")
 	flags.StringVar(&m.used, "used", "", "correct the quota's count to this `size`, or to 0")
-	flags.StringVar(&m.plan, "quota", "", "change the quota's `plan` for all jobs, such as to 1TB/month; the count stays")
+	flags.StringVar(&m.plan, "quota", "", "make the quota with this `plan`, such as 1TB/month, or change its plan for all jobs; the count stays")
 	flags.BoolVar(&m.up, up, false, "change only the total for copies and uploads")
 	flags.BoolVar(&m.down, down, false, "change only the total for downloads")
 	flags.BoolVar(&m.json, "json", false, "print the state as JSON")
@@ -78,6 +82,9 @@ func (m *SetMode) Run(args []string) error {
 	if !m.flags.Changed("quota-file") && (m.flags.Changed("used") || m.flags.Changed("quota")) {
 		return errors.New("--used and --quota need the --quota-file to change")
 	}
+	if !hasKey && !m.flags.Changed("share") && !m.flags.Changed("quota-file") {
+		return errors.New("set needs --share FILE, --quota-file FILE, or both --redis URL and --key NAME")
+	}
 	var r report
 	if m.flags.Changed("quota-file") { // first, so that a mistake in it changes nothing
 		if r.Quota, err = m.changeQuota(); err != nil {
@@ -87,7 +94,7 @@ func (m *SetMode) Run(args []string) error {
 	switch {
 	case m.flags.Changed("share"):
 		err = m.eachTotal(&r, change, m.changeShare)
-	case hasKey || r.Quota == nil:
+	case hasKey:
 		err = m.eachTotal(&r, change, m.changeKey)
 	}
 	if err != nil {
@@ -97,7 +104,7 @@ func (m *SetMode) Run(args []string) error {
 		return err
 	}
 	if change != nil && r.jobs() == 0 {
-		console.Warn(fmt.Errorf("no node uses %q now; check its spelling, unless they have yet to start", cmp.Or(m.share, m.key)))
+		console.Warn(fmt.Errorf("no job uses %q now; check its spelling, unless they have yet to start", cmp.Or(m.share, m.key)))
 	}
 	return nil
 }

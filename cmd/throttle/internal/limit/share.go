@@ -47,7 +47,7 @@ func (f *Flags) joinShare(direction string) (*sharedLimit, error) {
 		inspect: func() (sharedState, error) {
 			state, err := member.Inspect(context.Background())
 			if state.Rate > 0 {
-				f.announcer.show(direction+" for all nodes", state.Rate, state.Paused)
+				f.announcer.show(direction+" for all jobs", state.Rate, state.Paused)
 			}
 			return state, err
 		},

@@ -107,7 +107,7 @@ func (s *sharedLimit) look() {
 		s.warnOnce("no rate is stored, so nothing is limited; give -L, or store a rate with throttle set")
 	case state.HighestConfigured > 0 && state.HighestConfigured == s.highest && state.Rate == s.lowest:
 		// A difference has to be seen twice, because jobs that follow one timetable do not change at the same instant.
-		s.warnOnce(fmt.Sprintf("its nodes have different limits, from %s to %s; the lowest applies to all of them together",
+		s.warnOnce(fmt.Sprintf("its jobs have different limits, from %s to %s; the lowest applies to all of them together",
 			describe(s.lowest), describe(s.highest)))
 	}
 	s.lowest, s.highest = state.Rate, state.HighestConfigured

@@ -45,7 +45,8 @@ lasts under about 25 ms, or any direct connection on other systems.
 With --stdio, it relays its own input and output, as a ProxyCommand of ssh.
 
 SIGUSR1 prints the state. Without a program, SIGHUP reads the rate file again.
-The status is not 0 if stopping cuts a transfer.
+The status is not 0 if stopping cuts a transfer, or a limit refuses one of the
+program.
 
 ` + limit.RateHelp + `
 %s
@@ -103,6 +104,8 @@ func (m *Mode) Run(args []string) error {
 		return fmt.Errorf("the proxy takes no argument, but got %q; quote a limit that has spaces, or put -- before a program", args[0])
 	case dash == 0 && !m.flags.Changed("listen"):
 		return errors.New("name a program after --")
+	case !m.flags.Changed("listen"):
+		return errors.New("the proxy needs --listen and --to, or --stdio and --to, or a program after --")
 	}
 	return m.runPort()
 }
