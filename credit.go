@@ -8,6 +8,9 @@ import (
 	"github.com/throttle/throttle/internal/clock"
 )
 
+// fullCredit leaves one byte after a call of callsize.Credit bytes, which therefore still goes ahead.
+const fullCredit = callsize.Credit + 1
+
 // beginPayment spends the stream's credit on n bytes, which go ahead of other streams if some is left.
 //
 // Credit lets a stream that sends little pass those that send much, as a sparse flow does in FQ-CoDel (RFC 8290). It is a
@@ -16,8 +19,8 @@ import (
 // Concurrent calls of one stream may miscount a little, which changes only their order.
 func (s *side) beginPayment(n int) {
 	credit, idle := s.canceler.Credit(), s.lap()
-	if credit < callsize.Credit && idle > 0 && n < callsize.Credit {
-		credit += int(min(amount.Over(s.lim.State().CallerRate/2, idle).Floor(), int64(callsize.Credit-credit)))
+	if credit < fullCredit && idle > 0 && n < fullCredit {
+		credit += int(min(amount.Over(s.lim.State().CallerRate/2, idle).Floor(), int64(fullCredit-credit)))
 	}
 	s.canceler.SetCredit(max(0, credit-n))
 }

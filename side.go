@@ -67,7 +67,7 @@ func initSide[S any](s *side, d role, stream S, lim Limiter, set settings) {
 		least = math.MaxInt
 	}
 	s.canceler.Init(set.Context, least)
-	s.canceler.SetCredit(callsize.Credit)
+	s.canceler.SetCredit(fullCredit)
 	switch body := facts.BodyOf(stream); {
 	case body == nil:
 	case d == reading:

@@ -13,8 +13,12 @@ import (
 	"github.com/throttle/throttle/internal/sys"
 )
 
-// maxDatagram is the size of the largest IP datagram.
-const maxDatagram = 64 << 10
+const (
+	// maxDatagram is the size of the largest IP datagram.
+	maxDatagram = 64 << 10
+	// maxPacket is the size of a jumbo frame, and so of the largest packet that a tunnel may put into one call of a stream.
+	maxPacket = 9000
+)
 
 // traits are the properties of a stream that decide where its calls may be cut. The zero value is the answer for a
 // stream about which nothing is known: it carries bytes, and may add a header to each call.
@@ -62,10 +66,11 @@ func networkTraits(stream addresser) (t traits) {
 	case "ip", "ip4", "ip6", "unixgram", "unixpacket":
 		t.maxMessage = math.MaxInt
 	case "udp", "udp4", "udp6":
-		// A stream on top of UDP has this address too. One of quic-go is known by a method that it has. Any other may carry
-		// datagrams, so only the calls that are too large for one are cut.
-		if _, quic := reflect.TypeOf(stream).MethodByName("CancelWrite"); !quic {
-			t.maxMessage = maxDatagram
+		// A stream on top of UDP has this address too, so calls that are too large for a datagram are cut. A stream of quic-go
+		// is known by one of its methods.
+		t.maxMessage = maxDatagram
+		if _, quic := reflect.TypeOf(stream).MethodByName("CancelWrite"); quic {
+			t.maxMessage = maxPacket
 		}
 		if sys.IsPacketConn(c) {
 			t.maxMessage = math.MaxInt

@@ -8,9 +8,9 @@ import (
 	"github.com/throttle/throttle/internal/facts"
 )
 
-// maxLead is how much of the rate may go ahead beyond what the queue gets. The parent sees the whole queue as one caller, so
-// with 200 new shares at a time it would otherwise get one turn in 200.
-const maxLead = callsize.CreditTime / 2
+// maxAheadTime bounds the bytes that go ahead beyond those that the queue gets, as a time at the parent's rate. The parent
+// sees the whole queue as one caller, so with 200 new shares at a time the queue would otherwise get one turn in 200.
+const maxAheadTime = callsize.CreditTime / 2
 
 // takeAhead serves a stream that sends little from the parent itself, where it goes ahead of the group's queue. It returns
 // false if the share has used too much for that.
@@ -29,8 +29,9 @@ func (s *Share) takeAhead(ctx context.Context, n int) (got int, ok bool, err err
 	if unused := min(counted, int64(n-got)); unused > 0 {
 		g.scheduler.account(&s.flow, -unused)
 	}
-	if len(g.scheduler.queue) == 0 { // no round may follow that would forget it
+	if g.scheduler.aheadBytes += int64(got); len(g.scheduler.queue) == 0 { // no round may follow that would forget it
 		delete(g.scheduler.wentAhead, &s.flow)
+		g.scheduler.aheadBytes = 0
 	}
 	return got, true, err
 }
@@ -43,7 +44,7 @@ func (s *scheduler) admitAhead(f *flow, n int64) (counted int64, ok bool) {
 	switch {
 	case !f.queued() && s.maySpend(f, n):
 		return 0, false // it need not wait at all
-	case len(s.queue) > 0 && s.lead > amount.Over(s.parent.Guessed(), maxLead).Floor():
+	case len(s.queue) > 0 && s.aheadBytes > amount.Over(s.parent.Guessed(), maxAheadTime).Floor():
 		return 0, false
 	case counted == 0:
 	case f.queued() && f.overtaken < f.most:
@@ -52,9 +53,6 @@ func (s *scheduler) admitAhead(f *flow, n int64) (counted int64, ok bool) {
 		f.pay(counted)
 	default:
 		return 0, false
-	}
-	if len(s.queue) > 0 {
-		s.lead += n
 	}
 	f.credit -= n - counted
 	s.wentAhead[f] = struct{}{}

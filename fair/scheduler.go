@@ -18,7 +18,7 @@ type scheduler struct {
 	queuedWeight int64
 	arrivals     int64
 	wentAhead    map[*flow]struct{} // of the queue, since the last wait for the parent
-	lead         int64              // how many more bytes went ahead than were granted in turn
+	aheadBytes   int64              // how many more bytes went ahead than were granted in turn
 
 	virtualTime float64
 	epoch       int64
@@ -104,7 +104,7 @@ func (s *scheduler) serveNext() *flow {
 func (s *scheduler) grant(f *flow, n int64) {
 	f.pay(n)
 	f.sinceTurn += n
-	s.lead = max(0, s.lead-n)
+	s.aheadBytes = max(0, s.aheadBytes-n)
 	s.noteGrant(f, n)
 }
 

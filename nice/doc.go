@@ -13,7 +13,8 @@
 //   - If the queueing delay is above the threshold, the rate is set below what the link has just delivered, by as much as
 //     empties a short queue in three steps. Beside a flow that keeps the queue full, this repeats down to the floor.
 //   - A single step with a queue, after three without, was only a burst, and its cut is taken back.
-//   - After any other queue, the rate returns to what the link lately delivered, or to 88% of that at a receiver.
+//   - After any other queue, the rate returns to what the link lately delivered, or to 88% of that at a receiver, but
+//     to no more than it was before the queue.
 //   - It rests there for eight steps, and then grows, slowly at first and then faster, as CUBIC's window does after its
 //     plateau.
 //

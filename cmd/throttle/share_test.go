@@ -51,7 +51,7 @@ func TestCopiesAndProxiesShareAFile(t *testing.T) {
 	setUntil(t, `(?s)up: 40kB/s .*stored by throttle set.*down: 40kB/s`, append(share, "40kB")...)
 	setUntil(t, `up: 40kB/s .*paused until resume`, append(share, "--up", "pause")...)
 	warnings.await(t, `the shared limit ".*uplink" is paused`)
-	setUntil(t, `down: 40kB/s [^;]*; 1 node`, share...)
+	setUntil(t, `down: 40kB/s [^;]*; 1 job`, share...)
 	setUntil(t, `up: 40kB/s [^;]*; 2 jobs`, append(share, "resume")...)
 	setUntil(t, `up: 400kB/s`, append(share, "reset")...)
 }

@@ -21,7 +21,7 @@ type State struct {
 
 	// Waits changes whenever a wait for the limit begins or ends.
 	Waits int64
-	// Busy is the time so far in which anybody was waiting.
+	// Busy is the time so far in which anybody was waiting, summed over the links of a chain.
 	Busy time.Duration
 	// Paused is set during a pause. Blocked is set whenever a Take of nothing might wait, and so also then.
 	Paused, Blocked bool

@@ -32,10 +32,10 @@ func (s *Canceler) Init(user context.Context, least int) {
 	s.current.Store(newContext(s))
 }
 
-// Credit returns what [CallerOf] reports as such.
+// Credit returns the stream's credit; see [Caller].
 func (s *Canceler) Credit() int { return int(s.credit.Load()) }
 
-// SetCredit changes it.
+// SetCredit sets the stream's credit. It skips a needless store, which would be slow in a crowd.
 func (s *Canceler) SetCredit(n int) {
 	if s.Credit() != n {
 		s.credit.Store(int32(n))

@@ -32,7 +32,7 @@ const (
 	longPath = 75 * time.Millisecond
 	// surplusPace is the part of the rate that is let in while the buffer holds too much. The rest empties it.
 	surplusPace = 0.9
-	// refillPace is the multiple of the limit that is let in while the limiter makes callers wait.
+	// refillPace multiplies the rate at which the buffer is refilled while the limiter makes callers wait.
 	refillPace = 1.1
 	// lackPart adds a part of what the buffer lacks to one round trip of the limit. With jitter the mean round trip is longer
 	// than the least, and the reader would keep running dry.

@@ -33,9 +33,10 @@ func TestOnAUDPAddressNoCallIsCutThatMayBeADatagram(t *testing.T) {
 		size, read int
 		writes     []int
 	}{
-		"the largest datagram": {false, 65_507, 65_507, []int{65_507}},
-		"more than a datagram": {false, 100_000, 64 << 10, slices.Repeat([]int{1000}, 100)},
-		"a QUIC stream":        {true, 3000, 1000, []int{1000, 1000, 1000}},
+		"the largest datagram":      {false, 65_507, 65_507, []int{65_507}},
+		"more than a datagram":      {false, 100_000, 64 << 10, slices.Repeat([]int{1000}, 100)},
+		"a QUIC stream":             {true, 32_000, 9000, slices.Repeat([]int{1000}, 32)},
+		"a packet in a QUIC stream": {true, 9000, 9000, []int{9000}},
 	} {
 		testkit.Virtual(t, name, func(t *testing.T) {
 			s, lim := &store{cost: roundTrip(0)}, newBucket(100*throttle.KB)

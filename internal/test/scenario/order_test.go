@@ -100,6 +100,7 @@ func TestOnlyTheCreditGoesAhead(t *testing.T) {
 		time.Sleep(time.Second) // a busy stream gets 3,000 B in that time
 		testkit.Within(t, "after a rest", write(c, 1400), 0, 20*time.Millisecond)
 		testkit.Within(t, "more than the rest has earned", write(c, 1400), 400*time.Millisecond, time.Second)
+		testkit.Within(t, "all the credit at once", write(conn(), callsize.Credit), 0, 100*time.Millisecond)
 		testkit.Within(t, "a large first write", write(conn(), 9000), 3*time.Second, 4*time.Second)
 	})
 }
@@ -143,6 +144,19 @@ func TestAFloodOfNewSharesDoesNotStarveTheOld(t *testing.T) {
 			testkit.Within(t, "the rate of the old shares", float64(total)/20, r*busy/(busy+float64(flood))/4, r)
 		})
 	}
+}
+
+func TestWritesThatGiveUpLeaveRoomForOthersToGoAhead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		group := fair.New(newBucket(100 * throttle.KB))
+		busyConnections(t, 200, false, func() throttle.Limiter { return share(group) })
+		time.Sleep(time.Second)
+		for range 300 {
+			_, _ = throttle.NewWriter(io.Discard, share(group), throttle.WithContext(testkit.For(t, 100*time.Microsecond))).Write(scratch[:1000])
+		}
+		w := throttle.NewWriter(io.Discard, share(group))
+		testkit.Within(t, "the wait", testkit.Timed(func() { testkit.Must(w.Write(scratch[:3000])) }), 0, 100*time.Millisecond)
+	})
 }
 
 func TestSmallStreamsDoNotStarveABusyOneOfTheSameShare(t *testing.T) {

@@ -45,8 +45,8 @@ lasts under about 25 ms, or any direct connection on other systems.
 With --stdio, it relays its own input and output, as a ProxyCommand of ssh.
 
 SIGUSR1 prints the state. Without a program, SIGHUP reads the rate file again.
-The status is not 0 if stopping cuts a transfer, or a limit refuses one of the
-program.
+The status is not 0 if stopping cuts a transfer, or if a limit refuses one of
+the program's transfers.
 
 ` + limit.RateHelp + `
 %s
