@@ -139,7 +139,7 @@ func (s *side) sizeWrite(n int, to traits, timed bool) (size writeSize) {
 	}
 	if deadline := s.canceler.Deadline(); !deadline.IsZero() && size.step > chunk {
 		// A grant comes whole or not at all, so it has to be due well before the deadline.
-		inTime := amount.Over(s.lim.State().Guessed(), max(0, deadline.Sub(time.Now()))/2).Floor()
+		inTime := amount.Over(s.lim.State().Guessed(), max(0, time.Until(deadline))/2).Floor()
 		size.step = int(min(int64(size.step), max(int64(chunk), inTime)))
 	}
 	return size

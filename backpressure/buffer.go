@@ -209,7 +209,7 @@ func (q *buffer[T]) await(stop <-chan struct{}) {
 
 // awaitUntil is await with a time to stop at. It reports false if that had already come.
 func (q *buffer[T]) awaitUntil(t time.Time) bool {
-	left := t.Sub(time.Now())
+	left := time.Until(t)
 	if left <= 0 {
 		return false
 	}

@@ -143,7 +143,7 @@ func (b *batcher) sendQueue() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for len(b.queue) > 0 {
-		wait := b.nextBatch.Sub(time.Now())
+		wait := time.Until(b.nextBatch)
 		b.mu.Unlock()
 		_ = clock.Sleep(context.Background(), wait)
 		b.mu.Lock()

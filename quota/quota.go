@@ -147,7 +147,7 @@ func (l *Limiter) waitOut(ctx context.Context, n int, spent *shortage) (granted 
 		due, err = l.account.book(int64(granted))
 		return err
 	})
-	switch wait := due.Sub(time.Now()); {
+	switch wait := time.Until(due); {
 	case isLocked(err):
 		l.after.Refund(granted)
 		return 0, false, nil

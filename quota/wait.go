@@ -84,7 +84,7 @@ func (l *Limiter) unlock() {
 	}
 	if needed := l.shortage != nil || a.held > 0 || a.owed > 0 && !l.failed; needed && !a.closed && !l.alarmSet {
 		wait := lookEvery
-		if untilReset := a.resets().Sub(time.Now()); untilReset > 0 {
+		if untilReset := time.Until(a.resets()); untilReset > 0 {
 			wait = min(wait, untilReset)
 		}
 		l.alarmSet, l.used = true, false

@@ -79,7 +79,7 @@ func (s *Canceler) check() {
 	}
 	if s.deadline.IsZero() {
 		s.alarm.Stop()
-	} else if left := s.deadline.Sub(time.Now()); left > 0 {
+	} else if left := time.Until(s.deadline); left > 0 {
 		s.alarm.Set(left)
 	} else {
 		s.alarm.Stop()
