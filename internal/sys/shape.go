@@ -13,10 +13,6 @@ import (
 // alarm seldom rings.
 const longWait = 200 * time.Millisecond
 
-// busyPart is the part of the time for which callers wait while the limit is reached. A download behind a queue comes in
-// bursts, and so waits for a part of each round trip though it is far below the limit.
-const busyPart = 0.75
-
 // A policy sets the options of one direction of a stream. It has no lock and reads no clock.
 type policy interface {
 	// interval is how long to measure between two adjustments.
@@ -167,7 +163,8 @@ func (s *Shaper) renew(state facts.State, next int) time.Duration {
 	}
 	now := time.Now()
 	s.recent.elapsed, s.recent.next = now.Sub(s.since), next
-	s.recent.atLimit = float64(state.Busy-s.busy) > busyPart*float64(s.recent.elapsed)
+	// A download behind a queue comes in bursts, and so waits for a part of each round trip though it is far below the limit.
+	s.recent.atLimit = state.Busy-s.busy > s.recent.elapsed/2
 	// A large change applies at once. A cluster's node has a slightly different rate at each of its calls.
 	changed := s.limit == 0 || limit/2 > s.limit || s.limit/2 > limit || limit == facts.Unlimited
 	if changed || s.adjustmentIsDue(limit) {

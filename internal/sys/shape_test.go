@@ -51,7 +51,7 @@ type steeredLimit struct{ atomic.Pointer[facts.State] }
 func (l *steeredLimit) State() facts.State { return *l.Load() }
 
 func TestWaitsAfterBurstsDoNotCountAsReachingTheLimit(t *testing.T) {
-	for waited, window := range map[time.Duration]int{60 * ms: 200_000, 90 * ms: 60_000} {
+	for waited, window := range map[time.Duration]int{40 * ms: 200_000, 60 * ms: 60_000} {
 		testkit.Virtual(t, waited.String(), func(t *testing.T) {
 			m, limit := newModel(), new(steeredLimit)
 			limit.Store(&facts.State{Rate: 2 * megabyte})
