@@ -88,7 +88,8 @@ func (c *chain) firstContext(ctx context.Context, n int) context.Context {
 // Suppose that a client has 1,000 connections and a bucket of its own, and that they wait for a busy total. If each kept its
 // grant of the bucket, they could all send together once the total is free, or after the client was paused. So only a few
 // keep it. The others give it back, and reclaim it after their wait. A limiter from outside cannot count what its callers
-// keep, so as the first link it gets each grant back after a time.
+// keep, so as the first link it gets each grant back after a time. As a later link it does not, since it may ignore
+// refunds, and the caller would then pay twice.
 func (c *chain) takeOther(ctx context.Context, held, other facts.Known, n int, heldIsFirst bool) (got int, valid bool, err error) {
 	path, before := held.FastPath(), held.State()
 	kept := c.repeats // otherwise the other link would be granted the very bytes that were given back, again and again

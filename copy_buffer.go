@@ -37,8 +37,7 @@ func stepFor(n int) int { return min(bits.Len(uint(max(0, n-1)/smallBuffer)), bu
 func (b *copyBuffer) upTo(n int) []byte {
 	if step := stepFor(n); b.p == nil || step != b.step {
 		b.release()
-		if size := int64(smallBuffer) << step; step > 0 && bufferBytes.Add(size) > bufferAllowance {
-			bufferBytes.Add(-size)
+		if step > 0 && !borrow(smallBuffer<<step) {
 			step = 0
 		}
 		b.step = step
@@ -48,6 +47,15 @@ func (b *copyBuffer) upTo(n int) []byte {
 		}
 	}
 	return (*b.p)[:min(n, len(*b.p))]
+}
+
+// borrow takes size bytes of the allowance, and reports false if too little is left.
+func borrow(size int64) bool {
+	total := bufferBytes.Add(size)
+	if total > bufferAllowance {
+		bufferBytes.Add(-size)
+	}
+	return total <= bufferAllowance
 }
 
 // exactly is upTo for a read that must not be cut short, and so ignores the allowance.

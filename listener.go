@@ -4,6 +4,8 @@ import (
 	"context"
 	"net"
 	"syscall"
+
+	"github.com/throttle/throttle/internal/sys"
 )
 
 // NewListener returns ln with every connection that it accepts wrapped by [NewConn]. Accept calls limits to choose the
@@ -12,7 +14,7 @@ import (
 func NewListener(ln net.Listener, limits func(net.Conn) (read, write Limiter), opts ...Option) net.Listener {
 	if c, ok := ln.(syscall.Conn); ok && newSettings(opts).Shaping {
 		if raw, err := c.SyscallConn(); err == nil {
-			_ = ShapingControl("", "", raw) // the connections inherit the window
+			_ = sys.SetFirstWindow(raw, sys.LeastWindow) // the connections inherit the window
 		}
 	}
 	return &listener{ln, limits, opts}

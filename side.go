@@ -56,7 +56,8 @@ func initSide[S any](s *side, d role, stream S, lim Limiter, set settings) {
 		// Making the shaper undid any small first window from ShapingControl. Without a limit it has no other work.
 		s.shaper, s.shaping = nil, false
 	}
-	if s.path = s.lim.FastPath(); s.shaper != nil {
+	s.path = s.lim.FastPath()
+	if s.shaper != nil {
 		s.path = facts.ClosedPath
 	}
 	s.counter = s.path.Counter()

@@ -29,7 +29,8 @@ func (s *Share) takeAhead(ctx context.Context, n int) (got int, ok bool, err err
 	if unused := min(counted, int64(n-got)); unused > 0 {
 		g.scheduler.account(&s.flow, -unused)
 	}
-	if g.scheduler.aheadBytes += int64(got); len(g.scheduler.queue) == 0 { // no round may follow that would forget it
+	g.scheduler.aheadBytes += int64(got)
+	if len(g.scheduler.queue) == 0 { // no round may follow that would forget it
 		delete(g.scheduler.wentAhead, &s.flow)
 		g.scheduler.aheadBytes = 0
 	}

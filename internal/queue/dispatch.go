@@ -26,7 +26,8 @@ func (q *Queue) advance() {
 	q.lent = 0
 
 	elapsed := max(0, clock.Monotonic()-q.read)
-	if q.read += elapsed; !q.paused {
+	q.read += elapsed
+	if !q.paused {
 		q.now += elapsed
 	}
 	if q.line.len > 0 {

@@ -55,15 +55,16 @@ type Shaper struct {
 	recent  traffic
 	spacing spacing
 
-	receiver *receiver // the policy, if it is one; only then is the alarm set
+	receiver *receiver // the policy, if it is one; only then is there an alarm
 	alarm    *clock.Alarm
 	waiting  int // calls between BeginWait and EndWait
 }
 
 func newShaper(p policy, limiter Limit) *Shaper {
 	s := &Shaper{limiter: limiter, policy: p, since: time.Now()}
-	s.receiver, _ = p.(*receiver)
-	s.alarm = clock.NewAlarm(s.renewInWait)
+	if r, ok := p.(*receiver); ok {
+		s.receiver, s.alarm = r, clock.NewAlarm(s.renewInWait)
+	}
 	s.Before()
 	return s
 }

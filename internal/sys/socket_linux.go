@@ -171,19 +171,24 @@ func writable(fd uintptr) bool {
 	return ready > 0 || errno != 0
 }
 
+// tcpConn is a *net.TCPConn, or the wrapper in which its WriteTo passes it on.
+type tcpConn interface {
+	syscall.Conn
+	SetNoDelay(bool) error
+	LocalAddr() net.Addr
+}
+
 // received returns a function that counts the bytes waiting in r, if that is a TCP socket. On error it counts none, and the
 // next read reports that.
 func received(r io.Reader) func() int64 {
-	// This is a *net.TCPConn, or the wrapper in which its WriteTo passes it on.
-	if c, ok := r.(interface {
-		syscall.Conn
-		SetNoDelay(bool) error
-		LocalAddr() net.Addr
-	}); ok {
-		if raw, err := c.SyscallConn(); err == nil {
-			s := newKernelSocket(raw)
-			return func() int64 { return int64(s.unread()) }
-		}
+	c, ok := r.(tcpConn)
+	if !ok {
+		return nil
 	}
-	return nil
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	s := newKernelSocket(raw)
+	return func() int64 { return int64(s.unread()) }
 }
